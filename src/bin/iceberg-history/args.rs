@@ -1,0 +1,131 @@
+//! The command line: datafusion-cli's flags, and ours.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use datafusion::prelude::SessionContext;
+use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
+use datafusion_cli::pool_type::PoolType;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+
+/// Ask an Apache Iceberg table what changed, and when.
+///
+/// Query <table>.table_properties_log, .refs, .property_changes, .metadata_changes and more in SQL.
+#[derive(Debug, clap::Parser)]
+#[command(name = "iceberg-history", version, subcommand_precedence_over_arg = true)]
+pub struct Args {
+    /// Name the table at a folder or a metadata file
+    #[arg(long, value_name = "NAME=LOCATION", global = true)]
+    pub table: Vec<String>,
+
+    /// Attach a catalog: thrift://, http(s)://, sqlite:, postgresql://, glue://REGION, or a warehouse folder
+    #[arg(long, value_name = "NAME=URI", global = true)]
+    pub catalog: Vec<String>,
+
+    /// Run these statements, then exit
+    #[arg(short, long, num_args = 1.., value_name = "SQL")]
+    pub command: Vec<String>,
+
+    /// Run these files, then exit
+    #[arg(short, long, num_args = 1..)]
+    pub file: Vec<PathBuf>,
+
+    /// Run these files first, instead of ~/.datafusionrc
+    #[arg(short, long, num_args = 0.., value_name = "FILE")]
+    pub rc: Option<Vec<PathBuf>>,
+
+    /// The output format
+    #[arg(long, value_enum, default_value_t = PrintFormat::Automatic)]
+    pub format: PrintFormat,
+
+    /// Print no banner, row counts or timings
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+
+    /// The most rows that the table format shows, or `inf`
+    #[arg(long, default_value = "40")]
+    pub maxrows: MaxRows,
+
+    /// In CSV and TSV, do not guard cells that a spreadsheet would run, nor escape control characters in a file or pipe
+    #[arg(long)]
+    pub raw_cells: bool,
+
+    /// Highlight SQL as it is typed
+    #[arg(long)]
+    pub color: bool,
+
+    /// Work in this folder
+    #[arg(short = 'p', long, value_name = "FOLDER")]
+    pub data_path: Option<PathBuf>,
+
+    /// Rows in a batch
+    #[arg(short, long)]
+    pub batch_size: Option<NonZeroUsize>,
+
+    /// The memory that queries may use, such as 10g
+    #[arg(short, long, value_parser = size)]
+    pub memory_limit: Option<usize>,
+
+    /// How that memory is shared out: greedy or fair
+    #[arg(long, default_value_t = PoolType::Greedy)]
+    pub mem_pool_type: PoolType,
+
+    /// How many consumers an out-of-memory error lists
+    #[arg(long, default_value_t = 3)]
+    pub top_memory_consumers: usize,
+
+    /// The disk space that queries may spill to, such as 10g
+    #[arg(short, long, value_parser = size)]
+    pub disk_limit: Option<usize>,
+
+    /// Report requests to the stores of Parquet and CSV tables: disabled, summary or trace
+    #[arg(long, default_value_t = InstrumentedObjectStoreMode::Disabled)]
+    pub object_store_profiling: InstrumentedObjectStoreMode,
+
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
+    /// Print a table's changes, newest first
+    Log(LogArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct LogArgs {
+    /// A folder, a metadata file, catalog.namespace.table, or a name given with --table
+    #[arg(value_name = "TABLE")]
+    pub subject: String,
+
+    /// Only commits at or after this: a date, a time (UTC unless it has an offset), or an age such as '2 days'
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<String>,
+
+    /// Only commits at or before this; a date includes its whole day
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<String>,
+
+    /// Only these kinds of change; gaps are always shown
+    #[arg(long, value_delimiter = ',', value_parser = ["property", "ref", "snapshot", "column", "partition_spec", "sort_order", "format_version", "location", "gap"])]
+    pub kind: Vec<String>,
+
+    /// Go back as far as metadata files survive, beyond the current file's log
+    #[arg(long)]
+    pub all: bool,
+
+    /// In a folder with no pointer, take the highest version
+    #[arg(long)]
+    pub guess_latest: bool,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_uppercase();
+    let text = text.trim_end_matches('B');
+    let bytes = text.parse().ok().or_else(|| match text.strip_suffix('T') {
+        Some(tebibytes) => tebibytes.parse::<usize>().ok()?.checked_mul(1 << 40),
+        None => SessionContext::parse_capacity_limit("size", text).ok(),
+    });
+    bytes.ok_or_else(|| "give a size such as 512m or 10g".into())
+}

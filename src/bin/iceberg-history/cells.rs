@@ -1,0 +1,99 @@
+//! Turns values into text that stays text, in a terminal and in a spreadsheet.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::error::Result;
+
+/// Control characters, and those that reverse the direction of the text after them.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes such characters, but for `kept`, as `\n` or `\u{1b}`.
+pub fn printable<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+    let is_escaped = |c: char| drives_terminal(c) && !kept.contains(&c);
+    if !text.contains(is_escaped) {
+        return Cow::Borrowed(text);
+    }
+    text.chars()
+        .map(|c| if is_escaped(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// Puts an apostrophe before what a spreadsheet would run as a formula.
+pub fn guarded(text: Cow<'_, str>) -> Cow<'_, str> {
+    let is_number =
+        || text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok();
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !is_number() { format!("'{text}").into() } else { text }
+}
+
+/// How the cells of a batch become text.
+pub struct Style<'a> {
+    pub values: FormatOptions<'a>,
+    pub nested_as_json: bool,
+    /// Applied to names, and to every value that can hold text from outside.
+    pub finish: &'a dyn Fn(&str) -> String,
+}
+
+impl Style<'_> {
+    pub fn schema(&self, schema: &Schema) -> Arc<Schema> {
+        let fields = schema
+            .fields()
+            .iter()
+            .map(|field| Field::new((self.finish)(field.name()), DataType::Utf8, true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns =
+            batch.columns().iter().map(|column| self.column(column)).collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new(self.schema(&batch.schema()), columns)?)
+    }
+
+    fn column(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        let field = Arc::new(Field::new("", column.data_type().clone(), true));
+        let json_options = EncoderOptions::default().with_explicit_nulls(true);
+        // A map whose keys are not text has no JSON form, and is shown as a table shows it.
+        let mut json = (self.nested_as_json && column.data_type().is_nested())
+            .then(|| make_encoder(&field, column, &json_options).ok())
+            .flatten();
+        let plain = ArrayFormatter::try_new(column, &self.values)?;
+        let is_safe = column.data_type().is_numeric() || column.data_type().is_temporal();
+        let nulls = column.logical_nulls();
+        let cell = |row: usize| -> Result<Option<String>> {
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                return Ok(None);
+            }
+            let text = match &mut json {
+                Some(encoder) => {
+                    let mut bytes = Vec::new();
+                    encoder.encode(row, &mut bytes);
+                    inert_json(&bytes)
+                }
+                None => plain.value(row).try_to_string()?,
+            };
+            Ok(Some(if is_safe { text } else { (self.finish)(&text) }))
+        };
+        Ok(Arc::new((0..column.len()).map(cell).collect::<Result<StringArray>>()?))
+    }
+}
+
+/// The same JSON value, with the controls that JSON lets stand raw written as `\u` escapes.
+pub fn inert_json(json: &[u8]) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in String::from_utf8_lossy(json).chars() {
+        if c != '\n' && drives_terminal(c) {
+            text += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            text.push(c)
+        }
+    }
+    text
+}

@@ -1,0 +1,143 @@
+//! `iceberg-history log`: `metadata_changes` for a person.
+
+mod render;
+mod time;
+
+use std::io::IsTerminal;
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::error::Result;
+use datafusion::prelude::{DataFrame, col, lit};
+use futures::TryStreamExt;
+
+use crate::args::LogArgs;
+use crate::output;
+use crate::shell::Shell;
+
+struct Commit {
+    position: i64,
+    time_us: i64,
+    file: String,
+    missing_before: i64,
+    changes: Vec<Change>,
+}
+
+struct Change {
+    kind: String,
+    subject: String,
+    change: String,
+    old: Option<String>,
+    new: Option<String>,
+}
+
+pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
+    let running = shell.notices.running();
+    for (wanted, setting) in
+        [(args.all, "history = 'all'"), (args.guess_latest, "guess_latest = true")]
+    {
+        if wanted {
+            shell.history.sql(&format!("SET iceberg.{setting}")).await?;
+        }
+    }
+    let mut changes = virtual_table(shell, &args.subject, "metadata_changes").await?;
+    let instant =
+        |micros: i64| lit(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
+    if let Some(since) = &args.since {
+        changes = changes.filter(col("timestamp").gt_eq(instant(*time::parse(since)?.start())))?;
+    }
+    if let Some(until) = &args.until {
+        changes = changes.filter(col("timestamp").lt_eq(instant(*time::parse(until)?.end())))?;
+    }
+    if !args.kind.is_empty() {
+        // Every table has a format version, so its `initial` row marks where history starts.
+        let kinds = args.kind.iter().map(String::as_str).chain(["gap", "format_version"]);
+        changes = changes.filter(col("kind").in_list(kinds.map(lit).collect(), false))?;
+    }
+    let columns = [
+        "position",
+        "timestamp",
+        "missing_versions",
+        "file",
+        "kind",
+        "subject",
+        "change",
+        "old_value",
+        "new_value",
+    ];
+    let mut batches = changes.select_columns(&columns)?.execute_stream().await?;
+    let mut commits = Vec::new();
+    while let Some(batch) = batches.try_next().await? {
+        gather(&batch, &mut commits);
+    }
+
+    let first_known = commits
+        .iter()
+        .find(|commit| commit.changes.iter().any(|change| change.change == "initial"))
+        .map(|commit| commit.position);
+    let start = match first_known {
+        Some(position) => Some(render::Start {
+            position,
+            is_truncated: is_truncated(shell, &args.subject).await?,
+            searched_all: args.all,
+        }),
+        None => None,
+    };
+    for commit in &mut commits {
+        commit.changes.retain(|change| {
+            args.kind.is_empty() || change.kind == "gap" || args.kind.contains(&change.kind)
+        });
+    }
+    drop(running);
+    let color = std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    output::write(render::log(&commits, start.as_ref(), color).as_bytes())
+}
+
+async fn virtual_table(shell: &Shell, subject: &str, name: &str) -> Result<DataFrame> {
+    let registered = TableReference::from(subject);
+    if registered.schema().is_none() && shell.ctx.table_exist(registered.clone()).unwrap_or(false) {
+        return shell
+            .ctx
+            .table(TableReference::bare(format!("{}${name}", registered.table())))
+            .await;
+    }
+    shell
+        .history
+        .sql(&format!("SELECT * FROM iceberg_{name}('{}')", subject.replace('\'', "''")))
+        .await
+}
+
+async fn is_truncated(shell: &Shell, subject: &str) -> Result<bool> {
+    Ok(virtual_table(shell, subject, "table_info").await?.filter(col("truncated"))?.count().await?
+        > 0)
+}
+
+/// Rows come in log order, so a commit's rows are together.
+fn gather(batch: &RecordBatch, commits: &mut Vec<Commit>) {
+    for row in 0..batch.num_rows() {
+        let number = |column: usize| batch.column(column).as_primitive::<Int64Type>().value(row);
+        let text = |column: usize| {
+            Some(batch.column(column).as_string::<i32>())
+                .filter(|texts| texts.is_valid(row))
+                .map(|texts| texts.value(row).to_owned())
+        };
+        let word = |column: usize| text(column).unwrap_or_default();
+        let change =
+            Change { kind: word(4), subject: word(5), change: word(6), old: text(7), new: text(8) };
+        match commits.last_mut() {
+            Some(commit) if commit.position == number(0) => commit.changes.push(change),
+            _ => {
+                let time_us = batch.column(1).as_primitive::<TimestampMicrosecondType>().value(row);
+                commits.push(Commit {
+                    position: number(0),
+                    time_us,
+                    file: word(3),
+                    missing_before: number(2),
+                    changes: vec![change],
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Everything that goes to stderr: errors, warnings and progress.
+
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::DataFusionError;
+use datafusion_iceberg_history::{Event, IcebergHistory};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
+
+use crate::cells::printable;
+
+/// A statement that takes longer shows its progress.
+const PATIENCE: Duration = Duration::from_millis(700);
+/// Warnings about missing versions name this many tables, and count the rest.
+const TABLES_NAMED: usize = 10;
+
+pub fn say(text: &str) {
+    // With stderr gone there is nobody to tell.
+    writeln!(std::io::stderr(), "{}", printable(text, &['\n'])).ok();
+}
+
+pub fn warning(text: &str) {
+    say(&format!("Warning: {}", printable(text, &[])));
+}
+
+pub fn error(error: &DataFusionError) {
+    say(&format!("Error: {}", describe(error)));
+}
+
+pub fn describe(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::External(ours) if ours.is::<datafusion_iceberg_history::Error>() => {
+            printable(&ours.to_string(), &[]).into_owned()
+        }
+        DataFusionError::Execution(text)
+        | DataFusionError::Plan(text)
+        | DataFusionError::Configuration(text) => text.clone(),
+        _ => error.strip_backtrace(),
+    }
+}
+
+#[derive(Default)]
+struct Missing {
+    /// Two scans of a table report the same files.
+    files: std::collections::HashSet<String>,
+    first: String,
+}
+
+#[derive(Default)]
+pub struct Notices {
+    progress: Mutex<Option<ProgressBar>>,
+    /// By table. They are told after the results, where they are seen.
+    missing: Mutex<BTreeMap<String, Missing>>,
+    others: Mutex<Vec<String>>,
+}
+
+/// A statement in progress. Dropping it clears the progress line and prints the warnings.
+pub struct Running {
+    notices: Arc<Notices>,
+    _reveal: SpawnedTask<()>,
+}
+
+impl Notices {
+    pub fn listening_to(history: &IcebergHistory) -> Arc<Self> {
+        let notices = Arc::new(Self::default());
+        let listener = Arc::clone(&notices);
+        history.on_event(move |event| listener.take(event));
+        notices
+    }
+
+    fn take(&self, event: &Event) {
+        match event {
+            Event::Progress { .. } => {
+                self.progress.lock().iter().for_each(|bar| bar.set_message(event.to_string()))
+            }
+            Event::MissingVersion { table, file, reason, .. } => {
+                let mut missing = self.missing.lock();
+                let is_named = missing.len() < TABLES_NAMED
+                    || missing.get(table).is_some_and(|known| !known.files.is_empty());
+                let of_table = missing.entry(table.clone()).or_default();
+                if is_named && of_table.files.insert(file.clone()) && of_table.files.len() == 1 {
+                    of_table.first = format!("{file} {reason}");
+                }
+            }
+            other => self.others.lock().push(other.to_string()),
+        }
+    }
+
+    pub fn running(self: &Arc<Self>) -> Running {
+        let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        *self.progress.lock() = Some(
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()).with_style(style),
+        );
+        let notices = Arc::clone(self);
+        let reveal = SpawnedTask::spawn(async move {
+            tokio::time::sleep(PATIENCE).await;
+            if let Some(bar) =
+                notices.progress.lock().as_ref().filter(|_| std::io::stderr().is_terminal())
+            {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
+        });
+        Running { notices: Arc::clone(self), _reveal: reveal }
+    }
+
+    /// Runs `print` with the progress line out of the way.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        let bar = self.progress.lock().clone();
+        match bar {
+            Some(bar) if std::io::stdout().is_terminal() => bar.suspend(print),
+            _ => print(),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.notices.progress.lock().take().iter().for_each(ProgressBar::finish_and_clear);
+        std::mem::take(&mut *self.notices.others.lock()).iter().for_each(|text| warning(text));
+        let missing = std::mem::take(&mut *self.notices.missing.lock());
+        let (named, unnamed): (Vec<_>, Vec<_>) =
+            missing.iter().partition(|(_, missing)| !missing.files.is_empty());
+        for (table, Missing { files, first }) in named {
+            warning(&format!(
+                "{} version(s) of {table} are missing, so the answer may be incomplete. The first: {first}",
+                files.len()
+            ));
+        }
+        if !unnamed.is_empty() {
+            warning(&format!(
+                "{} more table(s) have missing versions; all_tables.table_info counts them",
+                unnamed.len()
+            ));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Builds the shell's session as datafusion-cli builds its own, and adds the history tables.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use datafusion::common::config_datafusion_err;
+use datafusion::error::Result;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::{
+    FairSpillPool, GreedyMemoryPool, MemoryPool, TrackConsumersPool,
+};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_cli::catalog::{DynamicObjectStoreCatalog, substitute_tilde};
+use datafusion_cli::functions::{
+    ListFilesCacheFunc, MetadataCacheFunc, ParquetMetadataFunc, StatisticsCacheFunc,
+};
+use datafusion_cli::object_storage::StdinCarriesCommands;
+use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistry;
+use datafusion_cli::pool_type::PoolType;
+use datafusion_iceberg_history::IcebergHistory;
+
+use crate::args::Args;
+use crate::notices;
+
+pub fn context(
+    args: &Args,
+    stores: &Arc<InstrumentedObjectStoreRegistry>,
+) -> Result<SessionContext> {
+    let mut config = SessionConfig::from_env()?.with_information_schema(true);
+    if let Some(rows) = args.batch_size {
+        config = config.with_batch_size(rows.get());
+    }
+    if std::env::var_os("DATAFUSION_FORMAT_NULL").is_none() {
+        config.options_mut().format.null = "NULL".into();
+    }
+    if args.command.is_empty() && args.file.is_empty() {
+        config.set_extension(Arc::new(StdinCarriesCommands));
+    }
+    let mut runtime = RuntimeEnvBuilder::new().with_object_store_registry(Arc::clone(stores) as _);
+    if let Some(limit) = args.memory_limit {
+        runtime = runtime.with_memory_pool(match args.mem_pool_type {
+            PoolType::Fair => tracked(FairSpillPool::new(limit), args.top_memory_consumers),
+            PoolType::Greedy => tracked(GreedyMemoryPool::new(limit), args.top_memory_consumers),
+        });
+    }
+    if let Some(limit) = args.disk_limit {
+        runtime = runtime.with_disk_manager_builder(
+            DiskManagerBuilder::default().with_max_temp_directory_size(limit as u64),
+        );
+    }
+    let ctx = SessionContext::new_with_config_rt(config, runtime.build_arc()?).enable_url_table();
+    let catalogs = DynamicObjectStoreCatalog::new(
+        Arc::clone(ctx.state().catalog_list()),
+        ctx.state_weak_ref(),
+    );
+    ctx.register_catalog_list(Arc::new(catalogs));
+
+    let caches = || Arc::clone(&ctx.runtime_env().cache_manager);
+    ctx.register_udtf("parquet_metadata", Arc::new(ParquetMetadataFunc {}));
+    ctx.register_udtf("metadata_cache", Arc::new(MetadataCacheFunc::new(caches())));
+    ctx.register_udtf("statistics_cache", Arc::new(StatisticsCacheFunc::new(caches())));
+    ctx.register_udtf("list_files_cache", Arc::new(ListFilesCacheFunc::new(caches())));
+    Ok(ctx)
+}
+
+fn tracked(pool: impl MemoryPool + 'static, consumers: usize) -> Arc<dyn MemoryPool> {
+    match NonZeroUsize::new(consumers) {
+        Some(consumers) => Arc::new(TrackConsumersPool::new(pool, consumers)),
+        None => Arc::new(pool),
+    }
+}
+
+pub fn history(ctx: &SessionContext, args: &Args) -> Result<IcebergHistory> {
+    let history = datafusion_iceberg_history::register(ctx)?;
+    if let Err(error) = history.attach_pyiceberg_catalogs() {
+        notices::warning(&format!("{}. Its catalogs are not attached", notices::describe(&error)));
+    }
+    for argument in &args.catalog {
+        let (name, uri) = assignment(argument, "--catalog NAME=URI")?;
+        history.attach_catalog(&name.to_lowercase(), [("uri", uri)]);
+    }
+    for argument in &args.table {
+        let (name, location) = assignment(argument, "--table NAME=LOCATION")?;
+        history.register_table(name, &location)?;
+    }
+    Ok(history)
+}
+
+/// The error does not quote the argument, which may hold a password.
+fn assignment<'a>(argument: &'a str, form: &str) -> Result<(&'a str, String)> {
+    let parts = argument.split_once('=').filter(|(name, value)| {
+        !name.is_empty() && !name.contains([':', '/']) && !value.is_empty()
+    });
+    parts
+        .map(|(name, value)| (name, substitute_tilde(value.to_owned())))
+        .ok_or_else(|| config_datafusion_err!("write it as {form}"))
+}

@@ -1,0 +1,147 @@
+//! The AWS Glue Data Catalog.
+
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::common::no_such_table;
+use super::http::{Http, Page, Reply, all_pages};
+use super::parameters::{TableEntry, database};
+use super::{Catalog, ListedTable, TablePointer};
+use crate::error::{Error, Result};
+use crate::storage::Properties;
+use crate::storage::aws::Account;
+
+pub(super) struct Glue {
+    http: Http,
+    account: Account,
+    region: String,
+    endpoint: String,
+    catalog_id: Option<String>,
+}
+
+/// A page of databases or of tables.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entries {
+    #[serde(default, alias = "DatabaseList")]
+    table_list: Vec<TableEntry>,
+    next_token: Option<String>,
+}
+
+impl Page for Entries {
+    type Item = TableEntry;
+
+    fn split(self) -> (Vec<TableEntry>, Option<String>) {
+        (self.table_list, self.next_token)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct OneTable {
+    table: TableEntry,
+}
+
+impl Glue {
+    pub(super) async fn new(properties: &Properties) -> Result<Self> {
+        // `glue://eu-west-1` is short for the type and the region.
+        let uri = properties.get("uri").unwrap_or_default();
+        let in_uri =
+            uri.strip_prefix("glue://").map(|region| ("glue.region", region.trim_matches('/')));
+        let account =
+            Account::load("glue", &Properties::from_iter(in_uri).with(properties)).await?;
+        let region = account
+            .region
+            .clone()
+            .ok_or_else(|| Error::config("Glue needs a region; set glue.region or AWS_REGION"))?;
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let endpoint = account.endpoint.clone().or(uri.starts_with("http").then(|| uri.to_owned()));
+        let endpoint = endpoint.unwrap_or_else(|| format!("https://glue.{region}.{domain}"));
+        Ok(Self {
+            http: Http::new(properties)?,
+            account,
+            region,
+            endpoint,
+            catalog_id: properties.get("glue.id").map(str::to_owned),
+        })
+    }
+
+    async fn call(&self, action: &str, mut arguments: Value, page_token: String) -> Result<Reply> {
+        if let Some(id) = &self.catalog_id {
+            arguments["CatalogId"] = id.as_str().into();
+        }
+        if !page_token.is_empty() {
+            arguments["NextToken"] = page_token.into();
+        }
+        let body = arguments.to_string();
+        let target = format!("AWSGlue.{action}");
+        let headers =
+            [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target.as_str())];
+
+        let unsigned = |error: &dyn std::fmt::Display| {
+            Error::config(format!("cannot sign a request to {}: {error}", self.endpoint))
+        };
+        let identity = self.account.credentials().await?.into();
+        let parameters =
+            SigningParams::builder().identity(&identity).region(&self.region).name("glue");
+        let parameters = parameters
+            .time(SystemTime::now())
+            .settings(SigningSettings::default())
+            .build()
+            .map_err(|e| unsigned(&e))?;
+        let signable = SignableRequest::new(
+            "POST",
+            &self.endpoint,
+            headers.into_iter(),
+            SignableBody::Bytes(body.as_bytes()),
+        );
+        let (signature, _) = signable
+            .and_then(|request| sign(request, &parameters.into()))
+            .map_err(|e| unsigned(&e))?
+            .into_parts();
+
+        let request = self.http.client.post(&self.endpoint).body(body);
+        let request = headers
+            .into_iter()
+            .chain(signature.headers())
+            .fold(request, |request, (name, value)| request.header(name, value));
+        let reply = self.http.send(request.build()).await?;
+        if !reply.status.is_success() && reply.complaint().contains("EntityNotFoundException") {
+            return Err(no_such_table());
+        }
+        // A complaint about the signature quotes the request, session token included.
+        reply.ok().map_err(|error| {
+            Error::new(error.kind(), error.to_string().lines().next().unwrap_or_default())
+        })
+    }
+}
+
+#[async_trait]
+impl Catalog for Glue {
+    async fn list_namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>> {
+        if !parent.is_empty() {
+            return Ok(Vec::new());
+        }
+        let databases =
+            all_pages::<Entries, _>(|token| self.call("GetDatabases", json!({}), token)).await?;
+        Ok(databases.into_iter().map(|database| vec![database.name]).collect())
+    }
+
+    async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
+        let arguments = json!({"DatabaseName": database(namespace)?.to_lowercase()});
+        let tables =
+            all_pages::<Entries, _>(|token| self.call("GetTables", arguments.clone(), token))
+                .await?;
+        Ok(tables.iter().filter_map(TableEntry::listed).collect())
+    }
+
+    async fn load_table(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
+        let arguments = json!({"DatabaseName": database(namespace)?.to_lowercase(), "Name": name.to_lowercase()});
+        self.call("GetTable", arguments, String::new()).await?.json::<OneTable>()?.table.pointer()
+    }
+}

@@ -1,0 +1,151 @@
+//! One blocking Thrift connection to a metastore, which tells a wrong transport from a slow server.
+
+use std::io::{BufRead, BufReader, ErrorKind as Io, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use thrift::TConfiguration;
+use thrift::protocol::{
+    TBinaryInputProtocol, TBinaryOutputProtocol, TInputProtocol, TMessageIdentifier, TMessageType,
+    TOutputProtocol,
+};
+
+use super::wire::Value;
+use crate::error::{Error, Result};
+
+pub(super) const NO_KERBEROS: &str = "the metastore needs Kerberos (SASL), which is not supported; use its REST endpoint, or open the table by its metadata file";
+
+/// A buffered server waits for ever for the rest of a framed request, so the first call is a
+/// trivial one with a short limit.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REPLY_BYTES: u64 = 128 << 20;
+
+pub(super) struct Dial {
+    pub(super) framed: bool,
+    pub(super) timeout: Duration,
+    /// `user:group`, to be announced to the server.
+    pub(super) ugi: Option<String>,
+}
+
+pub(super) struct Connection {
+    socket: BufReader<TcpStream>,
+    framed: bool,
+    sequence: i32,
+}
+
+impl Dial {
+    pub(super) fn connect(&self, address: &str) -> Result<Connection, String> {
+        let limit = self.timeout.min(GREETING_TIMEOUT);
+        let mut socket = Err(Io::NotFound.into());
+        for resolved in address.to_socket_addrs().map_err(|error| error.to_string())? {
+            socket = socket.or_else(|_| TcpStream::connect_timeout(&resolved, limit));
+        }
+        let socket = socket.map_err(|error: std::io::Error| {
+            format!("{error}; check the uri and that the metastore runs")
+        })?;
+        let mut connection =
+            Connection { socket: BufReader::new(socket), framed: self.framed, sequence: 0 };
+        connection.wait_at_most(limit)?;
+        // Any reply will do, "unknown method" too.
+        let _ = connection.call("getVersion", &Value::Struct(Vec::new())).map_err(|cause| match cause.as_str() {
+            NO_KERBEROS => cause,
+            _ if self.framed => format!("{cause}; if the server is not framed, set hive.transport = buffered"),
+            _ => format!("{cause}; if the server is framed, set hive.transport = framed (Kerberos and TLS are not supported)"),
+        })?;
+        connection.wait_at_most(self.timeout)?;
+        if let Some(ugi) = &self.ugi {
+            let mut names = ugi.split([':', ',']).map(Value::text);
+            let arguments = vec![
+                (1, names.next().unwrap_or(Value::text(""))),
+                (2, Value::List(names.collect())),
+            ];
+            connection
+                .call("set_ugi", &Value::Struct(arguments))?
+                .map_err(|error| error.to_string())?;
+        }
+        Ok(connection)
+    }
+}
+
+impl Connection {
+    fn wait_at_most(&self, limit: Duration) -> Result<(), String> {
+        let socket = self.socket.get_ref();
+        let set = socket
+            .set_read_timeout(Some(limit))
+            .and(socket.set_write_timeout(Some(limit)))
+            .and(socket.set_nodelay(true));
+        set.map_err(|error| error.to_string())
+    }
+
+    /// The outer error spoils the connection; the inner one is the server's answer.
+    pub(super) fn call(
+        &mut self,
+        method: &str,
+        arguments: &Value,
+    ) -> Result<Result<Value>, String> {
+        self.sequence = self.sequence.wrapping_add(1);
+        let mut request = Vec::new();
+        let mut output = TBinaryOutputProtocol::new(&mut request, true);
+        let header = TMessageIdentifier::new(method, TMessageType::Call, self.sequence);
+        output
+            .write_message_begin(&header)
+            .and_then(|()| arguments.write(&mut output))
+            .map_err(describe)?;
+        if self.framed {
+            request.splice(..0, (request.len() as u32).to_be_bytes());
+        }
+        self.socket.get_mut().write_all(&request).map_err(describe_io)?;
+
+        match self.socket.fill_buf().map_err(describe_io)? {
+            [] => return Err("the server closed the connection".into()),
+            // SASL's negotiation statuses BAD and ERROR.
+            [3 | 4, ..] => return Err(NO_KERBEROS.into()),
+            _ => {}
+        }
+        if self.framed {
+            self.socket.read_exact(&mut [0; 4]).map_err(describe_io)?;
+        }
+        let limits =
+            TConfiguration::builder().max_string_size(Some(32 << 20)).build().map_err(describe)?;
+        let mut input = TBinaryInputProtocol::with_config(
+            (&mut self.socket).take(MAX_REPLY_BYTES),
+            true,
+            limits,
+        );
+        let header = input.read_message_begin().map_err(describe)?;
+        let reply = Value::read_struct(&mut input).map_err(describe)?;
+        if header.sequence_number != self.sequence {
+            return Err("the server answered another call".into());
+        }
+        Ok(match header.message_type {
+            TMessageType::Exception => {
+                let message = reply.into_field(1).into_text().unwrap_or_default();
+                Err(Error::unavailable(format!(
+                    "the metastore failed on {method} ({message}); Hive 2.3 or later is needed"
+                )))
+            }
+            _ => Ok(reply),
+        })
+    }
+}
+
+fn describe_io(error: std::io::Error) -> String {
+    match error.kind() {
+        Io::WouldBlock | Io::TimedOut => "timed out waiting for an answer".into(),
+        _ => error.to_string(),
+    }
+}
+
+fn describe(error: thrift::Error) -> String {
+    match error {
+        thrift::Error::Transport(error) => format!(
+            "the reply broke off, timed out or passed {} MiB ({})",
+            MAX_REPLY_BYTES >> 20,
+            error.message
+        ),
+        thrift::Error::Protocol(error) => {
+            format!("the reply is not a metastore's ({})", error.message)
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,235 @@
+//! HTTP for the REST and Glue catalogs: retries, time limits, reply limits and paging.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Request, Response, StatusCode};
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, ErrorKind, Result, with_sources};
+use crate::storage::Properties;
+
+/// A REST reply holds a whole metadata file.
+const MAX_REPLY_BYTES: usize = 384 << 20;
+const MAX_PAGES: usize = 100_000;
+const ATTEMPTS: u32 = 5;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// A server that asks for a longer wait gets an error instead: a person is waiting.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub(super) struct Http {
+    pub(super) client: Client,
+    timeout: Duration,
+}
+
+pub(super) struct Reply {
+    pub(super) status: StatusCode,
+    pub(super) body: Vec<u8>,
+    retry_after: Option<Duration>,
+}
+
+impl Http {
+    pub(super) fn new(properties: &Properties) -> Result<Self> {
+        let mut builder =
+            Client::builder().user_agent(concat!("iceberg-history/", env!("CARGO_PKG_VERSION")));
+        if let Some(path) = properties.get("ssl.cabundle") {
+            let unusable =
+                |cause: String| Error::config(format!("cannot use the ssl.cabundle file: {cause}"));
+            let pem = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
+            for certificate in reqwest::Certificate::from_pem_bundle(&pem)
+                .map_err(|error| unusable(error.to_string()))?
+            {
+                builder = builder.add_root_certificate(certificate);
+            }
+        }
+        // Custom headers may be secrets, and a redirect would carry them to any host.
+        let same_origin = reqwest::redirect::Policy::custom(|hop| match hop.previous() {
+            [first, ..] if first.origin() == hop.url().origin() && hop.previous().len() < 5 => {
+                hop.follow()
+            }
+            _ => hop.stop(),
+        });
+        let client = builder
+            .redirect(same_origin)
+            .build()
+            .map_err(|error| Error::config(with_sources(&error)))?;
+        Ok(Self { client, timeout: super::common::timeout(properties)? })
+    }
+
+    /// Sends a request that only reads, and so may be repeated.
+    pub(super) async fn send(&self, request: reqwest::Result<Request>) -> Result<Reply> {
+        let request = request.map_err(|error| {
+            Error::config(format!("cannot make the request: {}", with_sources(&error)))
+        })?;
+        let mut backoff = FIRST_BACKOFF;
+        for _ in 1..ATTEMPTS {
+            let Some(copy) = request.try_clone() else { break };
+            let wait = match self.once(copy).await {
+                Ok(reply) if reply.is_transient() => match reply.retry_after {
+                    Some(wait) if wait > MAX_RETRY_AFTER => return Ok(reply),
+                    wait => wait.unwrap_or(backoff),
+                },
+                Err(error) if error.kind() == ErrorKind::Interrupted => backoff,
+                outcome => return outcome,
+            };
+            tokio::time::sleep(wait).await;
+            backoff *= 2;
+        }
+        self.once(request).await
+    }
+
+    async fn once(&self, request: Request) -> Result<Reply> {
+        let server = request.url().origin().ascii_serialization();
+        let failed = |error: reqwest::Error| {
+            let kind = if error.is_connect() || error.is_builder() {
+                ErrorKind::Unavailable
+            } else {
+                ErrorKind::Interrupted
+            };
+            Error::new(
+                kind,
+                format!(
+                    "the request to {server} failed ({}); check the uri and the network",
+                    with_sources(&error.without_url())
+                ),
+            )
+        };
+        let silent = |_| {
+            let ms = self.timeout.as_millis();
+            Error::unavailable(format!(
+                "timed out: {server} sent nothing for {ms} ms; check it, or raise the catalog's timeout-ms"
+            ))
+        };
+        let mut response = tokio::time::timeout(self.timeout, self.client.execute(request))
+            .await
+            .map_err(silent)?
+            .map_err(failed)?;
+        let mut reply = Reply {
+            status: response.status(),
+            body: Vec::new(),
+            retry_after: retry_after(&response),
+        };
+        let announced = response.content_length().unwrap_or(0);
+        loop {
+            if announced.max(reply.body.len() as u64) > MAX_REPLY_BYTES as u64 {
+                let limit = MAX_REPLY_BYTES >> 20;
+                return Err(Error::new(
+                    ErrorKind::Limit,
+                    format!(
+                        "the reply of {server} is larger than the limit of {limit} MiB; open the table by its metadata file"
+                    ),
+                ));
+            }
+            match tokio::time::timeout(self.timeout, response.chunk())
+                .await
+                .map_err(silent)?
+                .map_err(failed)?
+            {
+                Some(chunk) => reply.body.extend_from_slice(&chunk),
+                None => return Ok(reply),
+            }
+        }
+    }
+}
+
+/// Seconds, or an HTTP date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let until = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+        (until.to_utc() - chrono::Utc::now()).to_std().ok()
+    })
+}
+
+impl Reply {
+    fn is_transient(&self) -> bool {
+        match self.status.as_u16() {
+            // Glue throttles with status 400.
+            400 => self.complaint().contains("ThrottlingException"),
+            status => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
+        }
+    }
+
+    pub(super) fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            // The parser's own message may quote a value, and a reply holds credentials.
+            let what = match self.body.trim_ascii_start().first() {
+                Some(b'<') => "an HTML page".into(),
+                _ => format!(
+                    "not the JSON expected (near line {}, column {})",
+                    error.line(),
+                    error.column()
+                ),
+            };
+            Error::invalid(format!("the reply is {what}; check that the uri names a catalog"))
+        })
+    }
+
+    /// The type and message of an error reply, in Iceberg's, OAuth's or AWS's shape.
+    pub(super) fn complaint(&self) -> String {
+        let json: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let paths = [
+            "/error/type",
+            "/error/message",
+            "/error",
+            "/error_description",
+            "/__type",
+            "/message",
+            "/Message",
+        ];
+        let parts: Vec<&str> =
+            paths.iter().filter_map(|path| json.pointer(path)?.as_str()).collect();
+        parts.join(": ").chars().take(400).collect()
+    }
+
+    /// The reply if it is a success, else its error.
+    pub(super) fn ok(self) -> Result<Self> {
+        let complaint = if self.status.is_success() { return Ok(self) } else { self.complaint() };
+        let answer =
+            format!("the server answered {} {complaint}", self.status).trim_end().to_owned();
+        Err(match (self.status.as_u16(), self.retry_after) {
+            (status, _)
+                if matches!(status, 401 | 403 | 419) || complaint.contains("AccessDenied") =>
+            {
+                Error::new(
+                    ErrorKind::Denied,
+                    format!("access denied: {answer}; check the catalog's credentials"),
+                )
+            }
+            (_, Some(wait)) => {
+                Error::unavailable(format!("{answer}, and asks to wait {} s", wait.as_secs()))
+            }
+            _ => Error::unavailable(answer),
+        })
+    }
+}
+
+/// One page of a listing.
+pub(super) trait Page: DeserializeOwned {
+    type Item;
+
+    /// Its items, and the token of the next page.
+    fn split(self) -> (Vec<Self::Item>, Option<String>);
+}
+
+/// Follows page tokens to the end. `fetch` gets an empty token for the first page.
+pub(super) async fn all_pages<P: Page, F: Future<Output = Result<Reply>>>(
+    fetch: impl Fn(String) -> F,
+) -> Result<Vec<P::Item>> {
+    let (mut items, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
+    loop {
+        let (more, next) = fetch(token).await?.json::<P>()?.split();
+        items.extend(more);
+        match next.filter(|next| !next.is_empty()) {
+            None => return Ok(items),
+            Some(next) if seen.len() < MAX_PAGES && seen.insert(next.clone()) => token = next,
+            Some(_) => {
+                return Err(Error::invalid(
+                    "the server's pages do not end: it repeats a page token, or sends too many",
+                ));
+            }
+        }
+    }
+}

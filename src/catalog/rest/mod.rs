@@ -1,0 +1,293 @@
+//! An Iceberg REST catalog.
+
+mod auth;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use self::auth::Auth;
+use super::common::{no_pointer, no_such_table};
+use super::http::{Http, Page, Reply, all_pages};
+use super::{Catalog, ListedTable, TablePointer};
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Properties;
+
+/// Everything but RFC 3986's unreserved characters.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub(super) struct Rest {
+    http: Http,
+    auth: Auth,
+    headers: HeaderMap,
+    /// The server's defaults, then the client's properties, then the server's overrides.
+    properties: Properties,
+}
+
+type Settings = Option<HashMap<String, Value>>;
+
+#[derive(Deserialize)]
+struct Config {
+    defaults: Settings,
+    overrides: Settings,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct LoadedTable<'a> {
+    metadata_location: Option<String>,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
+    config: Settings,
+    storage_credentials: Option<Vec<StorageCredential>>,
+}
+
+#[derive(Deserialize)]
+struct StorageCredential {
+    prefix: String,
+    config: Settings,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Namespaces {
+    namespaces: Option<Vec<Vec<String>>>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Tables {
+    identifiers: Option<Vec<Identifier>>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    name: String,
+}
+
+impl Page for Namespaces {
+    type Item = Vec<String>;
+
+    fn split(self) -> (Vec<Self::Item>, Option<String>) {
+        (self.namespaces.unwrap_or_default(), self.next_page_token)
+    }
+}
+
+impl Page for Tables {
+    type Item = ListedTable;
+
+    fn split(self) -> (Vec<Self::Item>, Option<String>) {
+        (
+            self.identifiers
+                .into_iter()
+                .flatten()
+                .map(|table| ListedTable::new(table.name))
+                .collect(),
+            self.next_page_token,
+        )
+    }
+}
+
+fn properties_of(settings: Settings) -> Properties {
+    let text = |value: Value| match value {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    };
+    settings.into_iter().flatten().filter_map(|(key, value)| Some((key, text(value)?))).collect()
+}
+
+fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// A name as one part of a path. URL parsers resolve `.` and `..` even when they are escaped.
+fn segment(escaped: String) -> Result<String> {
+    match escaped.as_str() {
+        "" | "." | ".." => Err(Error::new(
+            ErrorKind::NoSuchTable,
+            format!("{escaped:?} cannot be a name in a REST catalog"),
+        )),
+        _ => Ok(escaped),
+    }
+}
+
+fn headers(properties: &Properties) -> Result<HeaderMap> {
+    let delegation = ("header.x-iceberg-access-delegation", "vended-credentials");
+    let project = properties.get("gcs.project-id").filter(|_| auth::is_google(properties));
+    let defaults = std::iter::once(delegation)
+        .chain(project.map(|project| ("header.x-goog-user-project", project)));
+    let mut headers = HeaderMap::new();
+    for (key, value) in defaults.chain(properties.iter()) {
+        let Some(name) = key.strip_prefix("header.") else { continue };
+        let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+        else {
+            return Err(Error::config(format!("{key} is not a valid HTTP header")));
+        };
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+impl Rest {
+    pub(super) async fn connect(client: &Properties) -> Result<Self> {
+        let http = Http::new(client)?;
+        let mut rest = Self {
+            auth: Auth::new(client)?,
+            http,
+            headers: headers(client)?,
+            properties: client.clone(),
+        };
+        let query =
+            client.get("warehouse").map(|warehouse| format!("?warehouse={}", escape(warehouse)));
+        let reply =
+            rest.get(format!("{}/v1/config{}", base_uri(client)?, query.unwrap_or_default())).await;
+        let config: Config = reply
+            .and_then(Reply::ok)
+            .and_then(|reply| reply.json())
+            .map_err(|e| e.context("GET /v1/config"))?;
+        rest.properties =
+            properties_of(config.defaults).with(client).with(&properties_of(config.overrides));
+        rest.headers = headers(&rest.properties)?;
+        Ok(rest)
+    }
+
+    async fn get(&self, url: String) -> Result<Reply> {
+        let mut rejected = None;
+        loop {
+            let authorization = self.auth.header(&self.http, rejected.as_ref()).await?;
+            let mut headers = self.headers.clone();
+            headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
+            let mut reply =
+                self.http.send(self.http.client.get(&url).headers(headers).build()).await?;
+            if matches!(reply.status.as_u16(), 401 | 419)
+                && rejected.is_none()
+                && self.auth.can_renew()
+            {
+                rejected = authorization;
+                continue;
+            }
+            if !reply.status.is_success() {
+                reply.body = auth::without_token(&reply.body, authorization.as_ref());
+            }
+            return Ok(reply);
+        }
+    }
+
+    /// Gets `path` under `/v1/{prefix}/namespaces`.
+    async fn resource(&self, path: String) -> Result<Reply> {
+        let prefix =
+            self.properties.get("prefix").map(|prefix| format!("{}/", prefix.trim_matches('/')));
+        let reply = self
+            .get(format!(
+                "{}/v1/{}namespaces{path}",
+                base_uri(&self.properties)?,
+                prefix.unwrap_or_default()
+            ))
+            .await?;
+        if reply.status == 404 && !reply.complaint().contains("Warehouse") {
+            return Err(no_such_table());
+        }
+        reply
+            .ok()
+            .map_err(|error| Error::new(error.kind(), self.properties.scrub(&error.to_string())))
+    }
+
+    fn namespace(&self, levels: &[String]) -> Result<String> {
+        let separator = self.properties.get("namespace-separator").unwrap_or("%1F");
+        segment(levels.iter().map(|level| escape(level)).collect::<Vec<_>>().join(separator))
+    }
+
+    fn page(&self, token: &str) -> String {
+        let size =
+            self.properties.get("rest-page-size").map(|size| format!("&pageSize={}", escape(size)));
+        format!("pageToken={}{}", escape(token), size.unwrap_or_default())
+    }
+}
+
+fn base_uri(properties: &Properties) -> Result<&str> {
+    properties
+        .get("uri")
+        .map(|uri| uri.trim_end_matches('/'))
+        .ok_or_else(|| Error::config("a REST catalog needs a uri"))
+}
+
+#[async_trait]
+impl Catalog for Rest {
+    async fn list_namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>> {
+        let filter = if parent.is_empty() {
+            String::new()
+        } else {
+            format!("parent={}&", self.namespace(parent)?)
+        };
+        let found = all_pages::<Namespaces, _>(|token| {
+            self.resource(format!("?{filter}{}", self.page(&token)))
+        })
+        .await;
+        match found {
+            // A server without nesting may ignore `parent`, or not find it.
+            Ok(found) => Ok(found
+                .into_iter()
+                .filter(|child| child.len() > parent.len() && child.starts_with(parent))
+                .collect()),
+            Err(error) if error.is_not_a_table() && parent.is_empty() => Err(Error::config(
+                "the server answered 404 for its namespaces; check the warehouse and the prefix",
+            )),
+            Err(error)
+                if error.is_not_a_table()
+                    || (!parent.is_empty() && error.to_string().contains("answered 400")) =>
+            {
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
+        let namespace = self.namespace(namespace)?;
+        all_pages::<Tables, _>(|token| {
+            self.resource(format!("/{namespace}/tables?{}", self.page(&token)))
+        })
+        .await
+    }
+
+    async fn load_table(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
+        let path = format!(
+            "/{}/tables/{}?snapshots=all",
+            self.namespace(namespace)?,
+            segment(escape(name))?
+        );
+        let reply = self.resource(path).await?;
+        let table: LoadedTable = reply.json()?;
+        let location = table
+            .metadata_location
+            .filter(|location| !location.is_empty())
+            .ok_or_else(no_pointer)?;
+        let mut pointer = TablePointer::new(location);
+        let config = properties_of(table.config);
+        pointer.scoped = table
+            .storage_credentials
+            .into_iter()
+            .flatten()
+            .map(|c| (c.prefix, properties_of(c.config)))
+            .collect();
+        pointer.vended = !pointer.scoped.is_empty()
+            || config.first(&["gcs.oauth2.token", "s3.access-key-id"]).is_some();
+        pointer.properties = self.properties.with(&config);
+        // The metadata stays where it is in the reply, which may be hundreds of megabytes.
+        let span = table.metadata.map(|json| {
+            (json.get().as_ptr().addr() - reply.body.as_ptr().addr(), json.get().len())
+        });
+        pointer.metadata =
+            span.map(|(start, length)| bytes::Bytes::from(reply.body).slice(start..start + length));
+        Ok(pointer)
+    }
+}

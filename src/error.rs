@@ -1,0 +1,112 @@
+//! The crate's one error type.
+
+use std::fmt::Display;
+
+use datafusion::error::DataFusionError;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure to find or read a table.
+///
+/// Its text names the file or table, the cause and, where one is known, the remedy.
+/// A query returns it inside [`DataFusionError::External`].
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The catalog or folder has no such table or namespace.
+    NoSuchTable,
+    /// The catalog knows the name as a view, or as a table of another format.
+    NotIceberg,
+    /// A file does not exist.
+    FileNotFound,
+    /// A store or catalog refused the credentials.
+    Denied,
+    /// A file or reply is damaged, or is not what it should be.
+    Invalid,
+    /// A size, depth or memory limit was passed.
+    Limit,
+    /// A location, setting or catalog property is wrong or absent.
+    Configuration,
+    /// A store or catalog failed, or did not answer in time.
+    Unavailable,
+    /// A transfer broke off, or a file changed between two reads.
+    Interrupted,
+}
+
+impl Error {
+    /// Makes an error, as a [`Catalog`](crate::Catalog) of your own must. Keep secrets out of `message`.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Configuration, message)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// Puts what was being done in front of the cause.
+    pub(crate) fn context(self, doing: impl Display) -> Self {
+        Self::new(self.kind, format!("{doing}: {}", self.message))
+    }
+
+    /// Whether a scan of a whole catalog passes over this name in silence.
+    pub(crate) fn is_not_a_table(&self) -> bool {
+        matches!(self.kind, ErrorKind::NoSuchTable | ErrorKind::NotIceberg)
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let kind = match error.find_root() {
+            DataFusionError::ResourcesExhausted(_) => ErrorKind::Limit,
+            _ => ErrorKind::Invalid,
+        };
+        Self::new(kind, error.strip_backtrace())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::unavailable(format!("a background read ended early: {error}"))
+    }
+}
+
+/// An error's text with its sources', for libraries that keep the cause in the chain.
+pub(crate) fn with_sources(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut source = error.source();
+    while let Some(cause) = source {
+        let more = cause.to_string();
+        if !text.contains(&more) {
+            text = format!("{text}: {more}");
+        }
+        source = cause.source();
+    }
+    text
+}

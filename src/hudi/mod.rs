@@ -1,0 +1,14 @@
+//! Hudi's timeline, XTable's record of it in Iceberg snapshots, and how the two agree.
+
+mod config;
+mod contents;
+mod instants;
+mod reconcile;
+mod table;
+mod visibility;
+mod xtable;
+
+pub(crate) use instants::State;
+pub(crate) use reconcile::{Reconciler, Row};
+pub(crate) use table::{Files, HudiTable};
+pub(crate) use xtable::IcebergSide;

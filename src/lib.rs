@@ -1,0 +1,58 @@
+//! Ask an Apache Iceberg table what changed, and when.
+//!
+//! This DataFusion extension serves a table's retained metadata files as SQL tables, such as
+//! `trades.table_properties_log`, `trades.refs` and `trades.metadata_changes`. It only reads.
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> datafusion::error::Result<()> {
+//! let ctx = SessionContext::new();
+//! let history = datafusion_iceberg_history::register(&ctx)?;
+//! history.register_table("trades", "examples/warehouse/analytics/trades")?;
+//!
+//! let changes = ctx
+//!     .sql("SELECT timestamp, new_value FROM trades.property_changes WHERE key = 'gc.enabled'")
+//!     .await?;
+//! assert_eq!(changes.count().await?, 3);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`register`] is the whole set-up, and returns an [`IcebergHistory`] for attaching tables and
+//! catalogs from Rust. The `docs/` folder of the crate describes the tables and settings.
+//!
+//! Queries need a Tokio runtime, of either flavour, with its time and I/O drivers enabled.
+//!
+//! # Features
+//!
+//! All are on by default. Without them the library reads local files, warehouse folders, and any
+//! store that the host has registered.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `s3`, `gcs`, `azure` | that object store |
+//! | `hive`, `rest`, `sql-catalog`, `glue` | that kind of catalog |
+//! | `pyiceberg-config` | catalogs from `.pyiceberg.yaml` and `PYICEBERG_CATALOG__*` |
+//! | `shell` | the `iceberg-history` binary |
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+// Each layer uses only those before it: error, metadata, storage, catalog, versions, hudi and
+// biglake, tables, session.
+mod biglake;
+mod catalog;
+mod error;
+mod hudi;
+mod metadata;
+mod session;
+mod storage;
+mod tables;
+mod versions;
+
+pub use catalog::{Catalog, ListedTable, TablePointer};
+pub use error::{Error, ErrorKind};
+pub use session::{IcebergHistory, register};
+pub use storage::is_secret_key;
+pub use versions::Event;

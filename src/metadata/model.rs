@@ -1,0 +1,237 @@
+//! The fields read from one metadata file.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::fault::{Fault, MAX_FORMAT_VERSION};
+use super::fields::Fields;
+
+/// Properties or a snapshot summary. JSON's `null` is `None`; other values are their text.
+pub(crate) type TextMap = BTreeMap<String, Option<String>>;
+
+/// A field that was not asked for, or that the file lacks, holds its default.
+#[derive(Debug, Default)]
+pub(crate) struct Metadata {
+    pub(crate) asked: Fields,
+    pub(crate) found: Fields,
+    /// Where each found field lies in the decoded file.
+    pub(crate) spans: Vec<(Fields, Range<u64>)>,
+    /// An estimate of the memory held.
+    pub(crate) weight: usize,
+    /// Fields that hold something unreadable, and what.
+    oddities: Vec<(Fields, String)>,
+    pub(super) looks_like: Option<&'static str>,
+
+    pub(crate) format_version: Option<i64>,
+    pub(crate) table_uuid: Option<String>,
+    pub(crate) location: Option<String>,
+    pub(crate) last_updated_ms: i64,
+    pub(crate) properties: Arc<TextMap>,
+    pub(crate) current_snapshot_id: Option<i64>,
+    pub(super) listed_refs: BTreeMap<String, Ref>,
+    pub(crate) snapshots: Vec<Snapshot>,
+    /// When `main` was set, and to which snapshot.
+    pub(crate) snapshot_log: Vec<(i64, i64)>,
+    pub(crate) metadata_log: Vec<LogEntry>,
+    pub(super) schemas: Choices,
+    pub(super) specs: Choices,
+    pub(super) sort_orders: Choices,
+}
+
+/// Schemas, partition specs or sort orders, still as JSON, and the id of the one in force.
+#[derive(Debug, Default)]
+pub(super) struct Choices {
+    pub(super) list: Vec<Box<RawValue>>,
+    pub(super) chosen_id: Option<i64>,
+    pub(super) lone: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct LogEntry {
+    pub(crate) timestamp_ms: i64,
+    pub(crate) file: Arc<str>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RefKind {
+    Branch,
+    Tag,
+}
+
+impl RefKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Branch => "BRANCH",
+            Self::Tag => "TAG",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ref {
+    pub(crate) kind: RefKind,
+    pub(crate) snapshot_id: i64,
+    pub(crate) max_ref_age_ms: Option<i64>,
+    pub(crate) min_snapshots_to_keep: Option<i32>,
+    pub(crate) max_snapshot_age_ms: Option<i64>,
+    pub(crate) created_at_ms: Option<i64>,
+}
+
+impl Ref {
+    /// Whether `later`, under the same name, must be a ref that was created anew.
+    pub(crate) fn is_replaced_by(&self, later: &Self) -> bool {
+        self.kind != later.kind
+            || self.created_at_ms.zip(later.created_at_ms).is_some_and(|(old, new)| old != new)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    pub(crate) id: i64,
+    pub(crate) parent_id: Option<i64>,
+    pub(crate) timestamp_ms: i64,
+    pub(crate) sequence_number: i64,
+    pub(crate) schema_id: Option<i32>,
+    pub(crate) manifest_list: Option<Box<str>>,
+    pub(super) summary: Option<Box<RawValue>>,
+}
+
+impl Snapshot {
+    /// The summary, `operation` included; `None` if it is absent or empty.
+    pub(crate) fn summary(&self) -> Result<Option<TextMap>, Fault> {
+        let Some(json) = &self.summary else { return Ok(None) };
+        match super::values::text_map(json.get().as_bytes()) {
+            Ok(summary) => Ok(Some(summary).filter(|summary| !summary.is_empty())),
+            Err(what) => Err(Fault::Field {
+                key: "snapshots",
+                what: format!("the summary of snapshot {}: {what}", self.id),
+            }),
+        }
+    }
+}
+
+impl Metadata {
+    pub(super) fn asking_for(asked: Fields) -> Self {
+        Self { asked, weight: size_of::<Self>(), ..Self::default() }
+    }
+
+    /// The fields that were asked for and not seen.
+    pub(crate) fn lacking(&self) -> Fields {
+        self.asked.awaited() - self.found
+    }
+
+    pub(super) fn mark_found(&mut self, field: Fields, span: Range<u64>) -> Result<(), Fault> {
+        self.found |= field;
+        self.spans.push((field, span));
+        match self.format_version {
+            Some(version) if !(1..=MAX_FORMAT_VERSION).contains(&version) => {
+                Err(Fault::FormatVersion(version))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn mark_odd(&mut self, field: Fields, what: String) {
+        if !self.oddities.iter().any(|(odd, _)| *odd == field) {
+            self.oddities.push((field, what));
+        }
+    }
+
+    /// Fails unless this is table metadata in which every one of `needed` could be read.
+    pub(crate) fn check(&self, needed: Fields) -> Result<(), Fault> {
+        let absent = self.lacking() & needed;
+        if absent.contains(Fields::FORMAT_VERSION) {
+            return Err(Fault::Foreign(self.looks_like.unwrap_or("JSON with no `format-version`")));
+        }
+        if absent.contains(Fields::LAST_UPDATED) {
+            return Err(Fault::Foreign(
+                self.looks_like.unwrap_or("JSON with no `last-updated-ms`"),
+            ));
+        }
+        match self.oddities.iter().find(|(field, _)| needed.intersects(*field)) {
+            Some((field, what)) => Err(Fault::Field { key: field.key(), what: what.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes from the same file's `tail` the fields that this one lacks.
+    pub(crate) fn absorb(&mut self, mut tail: Self) {
+        use std::mem::take;
+        let taken = tail.found - self.found;
+        for field in taken.iter() {
+            match field {
+                Fields::FORMAT_VERSION => self.format_version = tail.format_version,
+                Fields::TABLE_UUID => self.table_uuid = tail.table_uuid.take(),
+                Fields::LOCATION => self.location = tail.location.take(),
+                Fields::LAST_UPDATED => self.last_updated_ms = tail.last_updated_ms,
+                Fields::PROPERTIES => self.properties = take(&mut tail.properties),
+                Fields::CURRENT_SNAPSHOT_ID => self.current_snapshot_id = tail.current_snapshot_id,
+                Fields::LISTED_REFS => self.listed_refs = take(&mut tail.listed_refs),
+                Fields::SNAPSHOTS => self.snapshots = take(&mut tail.snapshots),
+                Fields::SNAPSHOT_LOG => self.snapshot_log = take(&mut tail.snapshot_log),
+                Fields::METADATA_LOG => self.metadata_log = take(&mut tail.metadata_log),
+                Fields::SCHEMA_LIST => self.schemas.list = take(&mut tail.schemas.list),
+                Fields::CURRENT_SCHEMA_ID => self.schemas.chosen_id = tail.schemas.chosen_id,
+                Fields::LONE_SCHEMA => self.schemas.lone = tail.schemas.lone.take(),
+                Fields::SPEC_LIST => self.specs.list = take(&mut tail.specs.list),
+                Fields::DEFAULT_SPEC_ID => self.specs.chosen_id = tail.specs.chosen_id,
+                Fields::LONE_SPEC => self.specs.lone = tail.specs.lone.take(),
+                Fields::SORT_ORDER_LIST => self.sort_orders.list = take(&mut tail.sort_orders.list),
+                Fields::DEFAULT_SORT_ORDER_ID => {
+                    self.sort_orders.chosen_id = tail.sort_orders.chosen_id
+                }
+                _ => {}
+            }
+        }
+        self.found |= taken;
+        self.weight += tail.weight;
+        self.spans.extend(tail.spans.into_iter().filter(|(field, _)| taken.contains(*field)));
+        self.oddities.extend(tail.oddities);
+    }
+
+    pub(crate) fn property(&self, key: &str) -> Option<&str> {
+        self.properties.get(key)?.as_deref()
+    }
+
+    /// Branches and tags by name. `main` is implied at the current snapshot when not listed.
+    pub(crate) fn refs(&self) -> BTreeMap<&str, Ref> {
+        let mut refs: BTreeMap<&str, Ref> =
+            self.listed_refs.iter().map(|(name, r)| (name.as_str(), *r)).collect();
+        if let Some(snapshot_id) = self.current_snapshot_id {
+            refs.entry("main").or_insert(Ref {
+                kind: RefKind::Branch,
+                snapshot_id,
+                max_ref_age_ms: None,
+                min_snapshots_to_keep: None,
+                max_snapshot_age_ms: None,
+                created_at_ms: None,
+            });
+        }
+        refs
+    }
+
+    pub(crate) fn snapshot_graph(&self) -> SnapshotGraph<'_> {
+        SnapshotGraph(self.snapshots.iter().map(|snapshot| (snapshot.id, snapshot)).collect())
+    }
+}
+
+/// A version's snapshots by id.
+pub(crate) struct SnapshotGraph<'a>(HashMap<i64, &'a Snapshot>);
+
+impl<'a> SnapshotGraph<'a> {
+    pub(crate) fn get(&self, id: i64) -> Option<&'a Snapshot> {
+        self.0.get(&id).copied()
+    }
+
+    /// `head` and its retained ancestors, newest first. A cycle of parents ends.
+    pub(crate) fn ancestors(&self, head: Option<i64>) -> impl Iterator<Item = &'a Snapshot> {
+        let mut seen = std::collections::HashSet::new();
+        std::iter::successors(head.and_then(|id| self.get(id)), |snapshot| {
+            self.get(snapshot.parent_id?)
+        })
+        .take_while(move |snapshot| seen.insert(snapshot.id))
+    }
+}

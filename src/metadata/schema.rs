@@ -1,0 +1,230 @@
+//! Schemas, partition specs and sort orders. They are parsed on demand, and unknown types and
+//! transforms stay as the text that names them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::fault::Fault;
+use super::model::{Choices, Metadata};
+use super::values::parse;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Schema {
+    /// Every column by field id, nested ones too.
+    pub(crate) columns: BTreeMap<i64, Column>,
+    pub(crate) identifier_ids: Vec<i64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Column {
+    pub(crate) name: String,
+    /// The names from the top level down.
+    pub(crate) path: Vec<String>,
+    /// A primitive type, or `struct`, `list` or `map`, whose children are columns of their own.
+    pub(crate) type_name: String,
+    pub(crate) required: bool,
+    pub(crate) doc: Option<String>,
+    pub(crate) write_default: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct PartitionField {
+    pub(crate) name: String,
+    pub(crate) transform: String,
+    source_id: Option<i64>,
+    #[serde(default)]
+    source_ids: Vec<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct SortField {
+    transform: String,
+    source_id: Option<i64>,
+    #[serde(default)]
+    source_ids: Vec<i64>,
+    #[serde(default)]
+    direction: String,
+    #[serde(default)]
+    null_order: String,
+}
+
+#[derive(Deserialize)]
+struct WithFields<T> {
+    fields: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct WithId {
+    #[serde(alias = "schema-id", alias = "spec-id", alias = "order-id")]
+    id: Option<i64>,
+}
+
+impl Choices {
+    /// The one in force. Format version 1 may have only the lone form, or a list with no id.
+    fn chosen(&self, key: &'static str) -> Result<Option<&RawValue>, Fault> {
+        let Some(id) = self.chosen_id.filter(|_| !self.list.is_empty()) else {
+            return Ok(self.lone.as_deref().or(self.list.last().map(AsRef::as_ref)));
+        };
+        for json in self.list.iter().rev() {
+            if read::<WithId>(json, key)?.id.unwrap_or(0) == id {
+                return Ok(Some(json));
+            }
+        }
+        Err(Fault::Field { key, what: format!("none has the id {id} that is in force") })
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, key: &'static str) -> Result<T, Fault> {
+    parse(json.get().as_bytes()).map_err(|what| Fault::Field { key, what })
+}
+
+impl Metadata {
+    pub(crate) fn schema(&self) -> Result<Schema, Fault> {
+        self.schemas.chosen("schemas")?.map_or(Ok(Schema::default()), Schema::parse)
+    }
+
+    /// Whether both versions surely have the same current schema, told without parsing either.
+    pub(crate) fn has_same_schema_as(&self, other: &Self) -> bool {
+        fn texts(choices: &Choices) -> impl Iterator<Item = &str> {
+            choices.list.iter().chain(&choices.lone).map(|json| json.get())
+        }
+        self.schemas.chosen_id == other.schemas.chosen_id
+            && texts(&self.schemas).eq(texts(&other.schemas))
+    }
+
+    /// Every schema that the file keeps, oldest first.
+    pub(crate) fn all_schemas(&self) -> impl Iterator<Item = Result<Schema, Fault>> {
+        self.schemas.list.iter().map(|json| Schema::parse(json))
+    }
+
+    /// The default partition spec's fields.
+    pub(crate) fn partition_fields(&self) -> Result<Vec<PartitionField>, Fault> {
+        match self.specs.chosen("partition-specs")? {
+            None => Ok(Vec::new()),
+            Some(json) if json.get().starts_with('[') => read(json, "partition-spec"),
+            Some(json) => Ok(read::<WithFields<_>>(json, "partition-specs")?.fields),
+        }
+    }
+
+    pub(crate) fn partition_spec_count(&self) -> usize {
+        self.specs.list.len().max(1)
+    }
+
+    /// The default sort order's fields.
+    pub(crate) fn sort_fields(&self) -> Result<Vec<SortField>, Fault> {
+        // Order 0 means unsorted, and need not be listed.
+        if self.sort_orders.chosen_id == Some(0) {
+            return Ok(Vec::new());
+        }
+        match self.sort_orders.chosen("sort-orders")? {
+            None => Ok(Vec::new()),
+            Some(json) => Ok(read::<WithFields<_>>(json, "sort-orders")?.fields),
+        }
+    }
+}
+
+impl Schema {
+    fn parse(json: &RawValue) -> Result<Self, Fault> {
+        let root: Value = read(json, "schemas")?;
+        let identifiers = root["identifier-field-ids"].as_array().into_iter().flatten();
+        let mut schema = Self {
+            columns: BTreeMap::new(),
+            identifier_ids: identifiers.filter_map(Value::as_i64).collect(),
+        };
+        schema
+            .add_children(&root, &[])
+            .ok_or(Fault::Field { key: "schemas", what: "a field has no id or no name".into() })?;
+        Ok(schema)
+    }
+
+    fn add_children(&mut self, parent: &Value, path: &[String]) -> Option<()> {
+        for field in parent["fields"].as_array().into_iter().flatten() {
+            let column =
+                self.add(field["id"].as_i64()?, field["name"].as_str()?, &field["type"], path)?;
+            column.required = field["required"] == true;
+            column.doc = field["doc"].as_str().map(str::to_owned);
+            column.write_default =
+                field.get("write-default").filter(|value| !value.is_null()).cloned();
+        }
+        for name in ["element", "key", "value"] {
+            if let Some(id) = parent[format!("{name}-id")].as_i64() {
+                self.add(id, name, &parent[name], path)?.required =
+                    name == "key" || parent[format!("{name}-required")] == true;
+            }
+        }
+        Some(())
+    }
+
+    fn add(
+        &mut self,
+        id: i64,
+        name: &str,
+        field_type: &Value,
+        parent: &[String],
+    ) -> Option<&mut Column> {
+        let path = [parent, &[name.to_owned()]].concat();
+        self.add_children(field_type, &path)?;
+        let type_name = field_type.as_str().or(field_type["type"].as_str());
+        // Writers differ on `decimal(9, 2)` and `decimal(9,2)`.
+        let type_name =
+            type_name.map_or_else(|| field_type.to_string(), |name| name.replace(", ", ","));
+        let column = Column {
+            name: name.to_owned(),
+            path,
+            type_name,
+            required: false,
+            doc: None,
+            write_default: None,
+        };
+        Some(self.columns.entry(id).insert_entry(column).into_mut())
+    }
+
+    /// A transform as SQL writes it: `ts`, `day(ts)`, `bucket(4, id)`.
+    fn expression(&self, transform: &str, source_id: Option<i64>, source_ids: &[i64]) -> String {
+        let name = |id: &i64| {
+            self.columns.get(id).map_or_else(|| format!("field {id}"), Column::full_name)
+        };
+        let sources = source_id.iter().chain(source_ids).map(name).collect::<Vec<_>>().join(", ");
+        match transform.strip_suffix(']').and_then(|text| text.split_once('[')) {
+            Some((function, argument)) => format!("{function}({argument}, {sources})"),
+            None if transform == "identity" => sources,
+            None => format!("{transform}({sources})"),
+        }
+    }
+}
+
+impl Column {
+    pub(crate) fn full_name(&self) -> String {
+        self.path.join(".")
+    }
+}
+
+impl PartitionField {
+    pub(crate) fn source<'a>(&self, schema: &'a Schema) -> Option<&'a Column> {
+        schema.columns.get(self.source_id.as_ref().or(self.source_ids.first())?)
+    }
+
+    pub(crate) fn describe(&self, schema: &Schema) -> String {
+        match schema.expression(&self.transform, self.source_id, &self.source_ids) {
+            expression if expression == self.name => expression,
+            expression => format!("{expression} AS {}", self.name),
+        }
+    }
+}
+
+impl SortField {
+    pub(crate) fn describe(&self, schema: &Schema) -> String {
+        let order =
+            format!("{} {}", self.direction, self.null_order.replace('-', " ")).to_uppercase();
+        format!(
+            "{} {}",
+            schema.expression(&self.transform, self.source_id, &self.source_ids),
+            order.trim()
+        )
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds a lower bound on `timestamp` or `position` in a filter, to end a walk through old logs.
+//! A bound that is not found costs time only.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{ColumnarValue, Operator};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
+use datafusion::physical_expr::utils::collect_columns;
+
+/// A date, or a time without a zone, may be read in any zone.
+const ZONE_SLACK_MS: i64 = 86_400_000;
+
+/// A value below which `filter` keeps no row. Times are in milliseconds.
+pub(super) fn lower_bound(filter: &Arc<dyn PhysicalExpr>, column: &str) -> Option<i64> {
+    let binary = filter.downcast_ref::<BinaryExpr>()?;
+    let (left, right) = (binary.left(), binary.right());
+    match binary.op() {
+        Operator::And => lower_bound(left, column).max(lower_bound(right, column)),
+        Operator::Or => Some(lower_bound(left, column)?.min(lower_bound(right, column)?)),
+        Operator::Gt | Operator::GtEq => at_least(left, right, column),
+        Operator::Lt | Operator::LtEq => at_least(right, left, column),
+        Operator::Eq => at_least(left, right, column).or_else(|| at_least(right, left, column)),
+        _ => None,
+    }
+}
+
+/// The bound in `greater >= lesser`.
+fn at_least(
+    greater: &Arc<dyn PhysicalExpr>,
+    lesser: &Arc<dyn PhysicalExpr>,
+    column: &str,
+) -> Option<i64> {
+    let uncast = greater.downcast_ref::<CastExpr>().map_or(greater, CastExpr::expr);
+    if uncast.downcast_ref::<Column>()?.name() != column || !collect_columns(lesser).is_empty() {
+        return None;
+    }
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let value = match lesser
+        .evaluate(
+            &RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)
+                .ok()?,
+        )
+        .ok()?
+    {
+        ColumnarValue::Scalar(value) => value,
+        ColumnarValue::Array(array) => ScalarValue::try_from_array(&array, 0).ok()?,
+    };
+    let (zone, slack_ms) = match (column, value.data_type()) {
+        ("position", DataType::Int64) => return i64::try_from(value).ok(),
+        ("timestamp", DataType::Timestamp(_, Some(zone))) => (Some(zone), 0),
+        ("timestamp", DataType::Timestamp(_, None) | DataType::Date32) => (None, ZONE_SLACK_MS),
+        _ => return None,
+    };
+    match value.cast_to(&DataType::Timestamp(TimeUnit::Millisecond, zone)).ok()? {
+        ScalarValue::TimestampMillisecond(ms, _) => ms?.checked_sub(slack_ms),
+        _ => None,
+    }
+}

@@ -1,0 +1,197 @@
+//! `SET iceberg.…`.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use datafusion::common::config_err;
+use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::error::Result;
+
+use crate::versions::{Engine, Options};
+
+#[derive(Debug, Clone)]
+pub(super) struct Settings {
+    options: Options,
+    /// Catalogs are shared with name resolution, which has no session to ask.
+    engine: Arc<Engine>,
+}
+
+struct Setting {
+    name: &'static str,
+    meaning: &'static str,
+    expected: &'static str,
+    get: fn(&Options) -> String,
+    /// `None` if the value is not what is expected.
+    set: fn(&mut Options, &str) -> Option<()>,
+}
+
+/// A setting that is one of two words.
+macro_rules! switch {
+    ($name:literal, $field:ident, $off:literal, $on:literal, $meaning:literal) => {
+        Setting {
+            name: $name,
+            meaning: $meaning,
+            expected: concat!("'", $off, "' or '", $on, "'"),
+            get: |options| if options.$field { $on } else { $off }.into(),
+            set: |options, value| {
+                options.$field =
+                    [$off, $on].iter().position(|word| value.eq_ignore_ascii_case(word))? == 1;
+                Some(())
+            },
+        }
+    };
+}
+
+macro_rules! number {
+    ($field:ident, $parse:expr, $expected:literal, $meaning:literal) => {
+        Setting {
+            name: stringify!($field),
+            meaning: $meaning,
+            expected: $expected,
+            get: |options| options.$field.to_string(),
+            set: |options, value| {
+                options.$field = $parse(value)?.try_into().ok()?;
+                Some(())
+            },
+        }
+    };
+}
+
+const SETTINGS: [Setting; 9] = [
+    switch!(
+        "history",
+        all_history,
+        "retained",
+        "all",
+        "'all' follows the oldest listed file's own log, as far back as files survive"
+    ),
+    switch!("verify", verify, "false", "true", "Read and check each file whole"),
+    switch!(
+        "missing_files",
+        fail_on_missing,
+        "null",
+        "error",
+        "'error' fails a query on a missing version"
+    ),
+    switch!(
+        "broken_tables",
+        skip_broken_tables,
+        "error",
+        "skip",
+        "'skip' lets all_tables go on past a table that fails"
+    ),
+    switch!(
+        "guess_latest",
+        guess_latest,
+        "false",
+        "true",
+        "In a folder with no pointer, take the highest version"
+    ),
+    number!(
+        concurrency,
+        |text| between(text, 1, 10_000),
+        "a number from 1 to 10000",
+        "Reads in flight"
+    ),
+    number!(
+        cache_bytes,
+        bytes,
+        "a size, such as 0 or '64MiB'",
+        "Memory for old versions; 0 turns the cache off"
+    ),
+    number!(
+        max_file_bytes,
+        |text| bytes(text).filter(|size| *size > 0),
+        "a positive size, such as '1GiB'",
+        "The largest metadata file, after decompression"
+    ),
+    number!(
+        timeout_ms,
+        |text| between(text, 1, 86_400_000),
+        "a number from 1 to 86400000",
+        "How long a store may stay silent"
+    ),
+];
+
+fn between(text: &str, least: u64, most: u64) -> Option<u64> {
+    text.parse().ok().filter(|number| (least..=most).contains(number))
+}
+
+/// A number of bytes, or of KiB, MiB or GiB in any usual spelling.
+fn bytes(text: &str) -> Option<u64> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = unit.trim().to_ascii_lowercase();
+    let power = ["", "k", "m", "g"]
+        .iter()
+        .position(|prefix| unit.trim_end_matches('b').trim_end_matches('i') == *prefix)?;
+    number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+impl Settings {
+    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+        Self { options: Options::default(), engine: Arc::clone(engine) }
+    }
+
+    pub(super) fn options(config: &ConfigOptions) -> Options {
+        config.extensions.get::<Self>().map(|settings| settings.options).unwrap_or_default()
+    }
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = "iceberg";
+}
+
+impl ExtensionOptions for Settings {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if let Some((name, key)) =
+            key.strip_prefix("catalog.").and_then(|rest| rest.split_once('.'))
+        {
+            self.engine.catalogs.set(name, key, value);
+            return Ok(());
+        }
+        let Some(setting) = SETTINGS.iter().find(|setting| setting.name == key) else {
+            let names = SETTINGS.map(|setting| setting.name).join(", ");
+            return config_err!(
+                "there is no setting iceberg.{key}; there are {names} and catalog.<name>.<key>"
+            );
+        };
+        match (setting.set)(&mut self.options, value.trim()) {
+            Some(()) => Ok(()),
+            None => config_err!("iceberg.{key} must be {}, not '{value}'", setting.expected),
+        }
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let entry = |key: String, value: String, description: &'static str| ConfigEntry {
+            key: format!("iceberg.{key}"),
+            value: Some(value),
+            description,
+        };
+        let mut entries: Vec<_> = SETTINGS
+            .iter()
+            .map(|setting| {
+                entry(setting.name.into(), (setting.get)(&self.options), setting.meaning)
+            })
+            .collect();
+        for catalog in self.engine.catalogs.all() {
+            let shown = catalog.properties.shown();
+            entries.extend(shown.map(|(key, value)| {
+                entry(format!("catalog.{}.{key}", catalog.name), value, "A catalog's property")
+            }));
+        }
+        entries
+    }
+}

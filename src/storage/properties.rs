@@ -1,0 +1,124 @@
+//! Settings of a catalog or a store, under PyIceberg's keys. They may hold secrets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+const HIDDEN: &str = "***";
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Properties(BTreeMap<String, String>);
+
+/// Whether the value of a catalog or storage property with this key must not be shown or stored.
+///
+/// ```
+/// use datafusion_iceberg_history::is_secret_key;
+///
+/// assert!(is_secret_key("s3.secret-access-key"));
+/// assert!(!is_secret_key("s3.region"));
+/// ```
+pub fn is_secret_key(key: &str) -> bool {
+    // Only keys known to be harmless are shown, so that a new kind of secret is hidden too.
+    const HARMLESS: [&str; 14] = [
+        "uri",
+        "url",
+        "type",
+        "warehouse",
+        "prefix",
+        "scope",
+        "endpoint",
+        "region",
+        "host",
+        "transport",
+        "name",
+        "enabled",
+        "access",
+        "ms",
+    ];
+    let key = key.to_ascii_lowercase();
+    let last_word = key.rsplit(['.', '-', '_']).next().unwrap_or_default();
+    key.contains("header.") || !HARMLESS.contains(&last_word)
+}
+
+impl Properties {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The value of the first of `keys` that is set.
+    pub(crate) fn first(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
+    pub(crate) fn set(&mut self, key: &str, value: &str) {
+        self.0.insert(key.to_ascii_lowercase(), value.to_owned());
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// These, overridden by `other`.
+    pub(crate) fn with(&self, other: &Self) -> Self {
+        // A session token belongs to the keys that it came with.
+        let replaces_keys = other.get("s3.access-key-id").is_some();
+        self.iter()
+            .filter(|(key, _)| !(replaces_keys && key.ends_with(".session-token")))
+            .chain(other.iter())
+            .collect()
+    }
+
+    /// Keys and values as they may be shown.
+    pub(crate) fn shown(&self) -> impl Iterator<Item = (&str, String)> {
+        self.iter().map(|(key, value)| {
+            (key, if is_secret_key(key) { HIDDEN.into() } else { without_credentials(value) })
+        })
+    }
+
+    /// Makes a server's or a library's message safe to show.
+    pub(crate) fn scrub(&self, message: &str) -> String {
+        let mut text = message.split(' ').map(without_credentials).collect::<Vec<_>>().join(" ");
+        for (_, value) in self.iter().filter(|(key, _)| is_secret_key(key)) {
+            // A `credential` is `id:secret`, a header `Bearer secret`; a server may echo either part.
+            // Short values, such as `true`, would blot out ordinary words.
+            for secret in std::iter::once(value)
+                .chain(value.split([':', ' ']).skip(1))
+                .filter(|secret| secret.len() > 5)
+            {
+                text = text.replace(secret, HIDDEN);
+            }
+        }
+        text
+    }
+}
+
+/// Hides the password and the query of a URL. Other text is returned as it is.
+fn without_credentials(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+    let rest = match rest
+        .rsplit_once('@')
+        .and_then(|(user, host)| Some((user.split_once(':')?.0, host)))
+    {
+        Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
+        None => rest.to_owned(),
+    };
+    match rest.split_once('?') {
+        Some((path, _)) => format!("{scheme}://{path}?{HIDDEN}"),
+        None => format!("{scheme}://{rest}"),
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Properties {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let mut properties = Self::default();
+        for (key, value) in pairs {
+            properties.set(key.as_ref(), value.as_ref());
+        }
+        properties
+    }
+}
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.shown()).finish()
+    }
+}

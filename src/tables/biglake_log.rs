@@ -1,0 +1,73 @@
+//! `biglake_log`: one row a version, with what BigLake would have made of it.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::biglake_checks::origin;
+use super::declare::{Rows, Shape, Table, VirtualTable};
+use crate::biglake::{self, DML, Facts, MANAGEMENT, blocking_refs, opted_in};
+use crate::error::Error;
+use crate::metadata::Fields;
+use crate::versions::{Scan, Version};
+
+/// The last four are `None` for a missing version.
+struct Row {
+    version: Version,
+    dml: Option<bool>,
+    management: Option<bool>,
+    failed_rules: Option<Vec<String>>,
+    blocking_refs: Option<Vec<String>>,
+}
+
+pub(super) fn table() -> VirtualTable {
+    Table::new(
+        "biglake_log",
+        "BigLake's opt-in properties and obstacles in each version.",
+        Shape::Versions,
+        rows,
+    )
+    .version_columns(|r| &r.version)
+    .nullable("dml_enabled", "`gcp.biglake.bigquery-dml.enabled`. NULL when absent.", |r| r.dml)
+    .of_each(Fields::PROPERTIES)
+    .nullable(
+        "management_enabled",
+        "`gcp.biglake.table-management.enabled`. NULL when absent.",
+        |r| r.management,
+    )
+    .of_each(Fields::PROPERTIES)
+    .nullable("failed_rules", "The rules of `biglake_checks` that fail, sorted.", |r| {
+        r.failed_rules.clone()
+    })
+    .of_each(biglake::FIELDS)
+    .nullable("blocking_refs", "The refs that make managed expiry skip the table, sorted.", |r| {
+        r.blocking_refs.clone()
+    })
+    .of_each(Fields::REFS)
+    .finish()
+}
+
+fn rows(scan: Arc<Scan>) -> Rows<Row> {
+    let rows = async move {
+        let origin = origin(&scan.current().await?.target)?;
+        let wants_rules = scan.wants(&["failed_rules"]);
+        Ok::<_, Error>(scan.versions().map(move |loaded| {
+            let loaded = loaded?;
+            let failed = loaded
+                .metadata
+                .as_deref()
+                .filter(|_| wants_rules)
+                .map(|metadata| Facts::new(metadata, origin, &[])?.failed_rules());
+            Ok(Row {
+                dml: loaded.get(|metadata| opted_in(metadata, DML)).flatten(),
+                management: loaded.get(|metadata| opted_in(metadata, MANAGEMENT)).flatten(),
+                failed_rules: failed.transpose().map_err(|fault| loaded.version.blame(fault))?,
+                blocking_refs: loaded.get(|metadata| {
+                    blocking_refs(metadata).map(|(name, _)| name.to_owned()).collect()
+                }),
+                version: loaded.version,
+            })
+        }))
+    };
+    futures::stream::once(rows).try_flatten().boxed()
+}

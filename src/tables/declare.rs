@@ -1,0 +1,238 @@
+//! Declares a virtual table: each column's name, meaning, value and needs stand together, once.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::Field;
+use datafusion::arrow::error::ArrowError;
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+
+use super::{Cell, Time};
+use crate::error::{Error, Result};
+use crate::metadata::{Fields, Metadata};
+use crate::versions::{Loaded, Needs, Request, Scan, Version};
+
+/// A row holds its version alive, so rows that stand for whole versions go out in small batches.
+const VERSIONS_PER_BATCH: usize = 128;
+
+pub(super) type Rows<R> = BoxStream<'static, Result<R>>;
+
+/// Some rows of the projected columns, and their number.
+pub(crate) type Columns = (Vec<ArrayRef>, usize);
+
+/// How a table's rows relate to versions, and so what can be pushed down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    /// Rows describe the table as it is now.
+    Current,
+    /// One row a version: filters on the log, and limits, skip files.
+    Versions,
+    /// Any number of rows a version: filters on the log skip files.
+    Changes,
+}
+
+pub(crate) struct ColumnInfo {
+    pub(crate) name: &'static str,
+    pub(crate) field: Field,
+    #[cfg_attr(not(test), expect(dead_code, reason = "for the reference page"))]
+    pub(super) meaning: &'static str,
+    needs: Needs,
+}
+
+type Runner = Box<dyn Fn(Arc<Scan>, Vec<usize>, usize) -> Rows<Columns> + Send + Sync>;
+
+pub(crate) struct VirtualTable {
+    pub(crate) name: &'static str,
+    #[cfg_attr(not(test), expect(dead_code, reason = "for the reference page"))]
+    pub(super) meaning: &'static str,
+    pub(crate) shape: Shape,
+    pub(crate) columns: Vec<ColumnInfo>,
+    /// The values of the `kind` column, if there is one, and what each needs of each version.
+    pub(crate) kinds: &'static [(&'static str, Fields)],
+    needs: Needs,
+    run: Runner,
+}
+
+impl fmt::Debug for VirtualTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl VirtualTable {
+    pub(crate) fn request(&self, projection: &[usize], kinds: Vec<&'static str>) -> Request {
+        let columns = projection.iter().map(|&index| &self.columns[index]);
+        let mut needs = self.needs;
+        columns.clone().for_each(|column| needs |= column.needs);
+        needs.each |= self
+            .kinds
+            .iter()
+            .filter(|(kind, _)| kinds.contains(kind))
+            .map(|(_, fields)| *fields)
+            .collect::<Fields>();
+        if self.shape != Shape::Current || !needs.each.is_empty() {
+            needs.current |= Fields::METADATA_LOG | Fields::TABLE_UUID;
+        }
+        Request {
+            needs,
+            columns: columns.map(|column| column.name).collect(),
+            kinds,
+            selection: None,
+        }
+    }
+
+    pub(crate) fn run(
+        &self,
+        scan: Arc<Scan>,
+        projection: Vec<usize>,
+        batch_size: usize,
+    ) -> Rows<Columns> {
+        let batch_size = if self.shape == Shape::Versions {
+            batch_size.min(VERSIONS_PER_BATCH)
+        } else {
+            batch_size
+        };
+        (self.run)(scan, projection, batch_size)
+    }
+}
+
+type Build<R> = Box<dyn Fn(&[R]) -> Result<ArrayRef, ArrowError> + Send + Sync>;
+
+/// A table in the making, whose rows are `R`.
+pub(super) struct Table<R> {
+    name: &'static str,
+    meaning: &'static str,
+    shape: Shape,
+    rows: fn(Arc<Scan>) -> Rows<R>,
+    needs: Needs,
+    columns: Vec<ColumnInfo>,
+    builders: Vec<Build<R>>,
+}
+
+impl<R: Send + 'static> Table<R> {
+    pub(super) fn new(
+        name: &'static str,
+        meaning: &'static str,
+        shape: Shape,
+        rows: fn(Arc<Scan>) -> Rows<R>,
+    ) -> Self {
+        Self {
+            name,
+            meaning,
+            shape,
+            rows,
+            needs: Needs::default(),
+            columns: Vec::new(),
+            builders: Vec::new(),
+        }
+    }
+
+    /// A column that is never NULL.
+    pub(super) fn column<C: Cell>(
+        self,
+        name: &'static str,
+        meaning: &'static str,
+        value: impl Fn(&R) -> C + Send + Sync + 'static,
+    ) -> Self {
+        let mut table = self.nullable(name, meaning, move |row| Some(value(row)));
+        table.columns.last_mut().into_iter().for_each(|column| column.field.set_nullable(false));
+        table
+    }
+
+    pub(super) fn nullable<C: Cell>(
+        mut self,
+        name: &'static str,
+        meaning: &'static str,
+        value: impl Fn(&R) -> Option<C> + Send + Sync + 'static,
+    ) -> Self {
+        self.columns.push(ColumnInfo {
+            name,
+            field: Field::new(name, C::data_type(), true),
+            meaning,
+            needs: Needs::default(),
+        });
+        self.builders.push(Box::new(move |rows| C::array(rows.iter().map(&value))));
+        self
+    }
+
+    /// Fields of the current version that the last column needs or, before any column, every row.
+    pub(super) fn of_current(self, fields: Fields) -> Self {
+        self.needing(Needs { current: fields, each: Fields::empty() })
+    }
+
+    /// The same for fields of each version.
+    pub(super) fn of_each(self, fields: Fields) -> Self {
+        self.needing(Needs { current: Fields::empty(), each: fields })
+    }
+
+    fn needing(mut self, needs: Needs) -> Self {
+        *self.columns.last_mut().map_or(&mut self.needs, |column| &mut column.needs) |= needs;
+        self
+    }
+
+    /// `timestamp` and `file`, on which filters are pushed down.
+    pub(super) fn timestamp_and_file(self, version: fn(&R) -> &Version) -> Self {
+        self.column("timestamp", "The version's time, as the log records it.", move |r| {
+            Time(version(r).timestamp_ms)
+        })
+        .column("file", "The version's metadata file, as the log records it.", move |r| {
+            Arc::clone(&version(r).file)
+        })
+    }
+
+    /// `position`, then `timestamp` and `file`.
+    pub(super) fn version_columns(self, version: fn(&R) -> &Version) -> Self {
+        self.column(
+            "position",
+            "The version's place in commit order: 0 is the current one, -1 the one before.",
+            move |r| version(r).position,
+        )
+        .timestamp_and_file(version)
+    }
+
+    pub(super) fn finish(self) -> VirtualTable {
+        self.finish_with_kinds(&[])
+    }
+
+    pub(super) fn finish_with_kinds(
+        self,
+        kinds: &'static [(&'static str, Fields)],
+    ) -> VirtualTable {
+        let Self { name, meaning, shape, rows, needs, columns, builders } = self;
+        let builders = Arc::new(builders);
+        let run = move |scan: Arc<Scan>, projection: Vec<usize>, batch_size: usize| {
+            let builders = Arc::clone(&builders);
+            let build = move |ready: Vec<Result<R>>| {
+                let rows = ready.into_iter().collect::<Result<Vec<R>>>()?;
+                let arrays = projection
+                    .iter()
+                    .map(|&index| builders[index](&rows))
+                    .collect::<Result<_, _>>();
+                Ok((arrays.map_err(|error| Error::invalid(error.to_string()))?, rows.len()))
+            };
+            rows(scan).ready_chunks(batch_size.max(1)).map(build).boxed()
+        };
+        VirtualTable { name, meaning, shape, columns, kinds, needs, run: Box::new(run) }
+    }
+}
+
+/// Rows that one computation gives all at once.
+pub(super) fn all_at_once<R: Send + 'static>(
+    rows: impl Future<Output = Result<Vec<R>>> + Send + 'static,
+) -> Rows<R> {
+    flatten(futures::stream::once(rows))
+}
+
+pub(super) fn flatten<R: Send + 'static>(
+    groups: impl futures::Stream<Item = Result<Vec<R>>> + Send + 'static,
+) -> Rows<R> {
+    groups.map_ok(|rows| futures::stream::iter(rows).map(Ok)).try_flatten().boxed()
+}
+
+impl Loaded {
+    /// A value of this version, or `None` if it is missing.
+    pub(super) fn get<T>(&self, value: impl FnOnce(&Metadata) -> T) -> Option<T> {
+        self.metadata.as_deref().map(value)
+    }
+}

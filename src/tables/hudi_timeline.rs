@@ -1,0 +1,110 @@
+//! `hudi_timeline`: one row a Hudi instant, or a snapshot that belongs to none.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+
+use super::Time;
+use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
+use crate::error::Result;
+use crate::hudi::{Files, HudiTable, IcebergSide, Reconciler, Row, State};
+use crate::metadata::Fields;
+use crate::versions::{Current, Scan};
+
+pub(super) fn table() -> VirtualTable {
+    let status = "`recorded`, `covered`, `missing`, `pending`, `rolled_back` or `foreign`.";
+    Table::new(
+        "hudi_timeline",
+        "Hudi's instants beside the snapshots that XTable made for them.",
+        Shape::Current,
+        rows,
+    )
+    .of_current(
+        Fields::SUMMARIES | Fields::CURRENT_SNAPSHOT_ID | Fields::PROPERTIES | Fields::LOCATION,
+    )
+    .nullable(
+        "requested_time",
+        "The instant's time, as Hudi writes it: its zone is not recorded.",
+        |r| r.requested.clone(),
+    )
+    .nullable("completion_time", "When it completed, where that is recorded.", |r| {
+        r.completion.clone()
+    })
+    .nullable("action", "`commit`, `deltacommit`, `clean` and so on.", |r| r.action.clone())
+    .nullable(
+        "hudi_state",
+        "`REQUESTED`, `INFLIGHT` or `COMPLETED`. NULL where Hudi has no file.",
+        |r| r.hudi_state.map(State::name),
+    )
+    .nullable(
+        "state",
+        "The state that counts. In `ICEBERG` format, a `missing` instant is `INFLIGHT`.",
+        |r| r.state.map(State::name),
+    )
+    .column("iceberg_status", status, |r| r.status.name())
+    .nullable(
+        "data_visible",
+        "Iceberg readers see its changes. NULL if it changes no data, or `note` says why.",
+        |r| r.data_visible,
+    )
+    .nullable("snapshot_id", "The snapshot that names it.", |r| Some(r.snapshot?.0))
+    .nullable("committed_at", "That snapshot's time.", |r| Some(Time(r.snapshot?.1)))
+    .nullable("note", "What else a reader should know.", |r| {
+        (!r.notes.is_empty()).then(|| r.notes.join("; "))
+    })
+    .finish()
+}
+
+fn rows(scan: Arc<Scan>) -> Rows<Row> {
+    all_at_once(async move {
+        let current = scan.current().await?;
+        let (metadata, is_pinned) = (Arc::clone(&current.metadata), current.target.is_fixed);
+        let iceberg =
+            SpawnedTask::spawn_blocking(move || IcebergSide::new(&metadata, is_pinned)).await?;
+        if iceberg.has_other_source() {
+            return Ok(Vec::new());
+        }
+        let Some(hudi) = find_hudi_table(&scan, &current).await? else {
+            return Ok(if iceberg.has_hudi_source() {
+                Reconciler::new(&iceberg, None).rows(&Files::default())
+            } else {
+                Vec::new()
+            });
+        };
+        let reconciler = Reconciler::new(&iceberg, Some(&hudi.timeline));
+        let mut wanted = BTreeSet::new();
+        if scan.wants(&["state", "iceberg_status", "data_visible", "note"]) {
+            wanted.extend(reconciler.files_for_status());
+        }
+        if scan.wants(&["data_visible", "note"]) {
+            wanted.extend(reconciler.files_for_visibility());
+        }
+        Ok(reconciler.rows(&hudi.read(wanted, &scan.metrics.bytes_fetched).await?))
+    })
+}
+
+/// Hudi's base path is the folder that holds `metadata/` or, with a catalog, where XTable put the data path.
+async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTable>> {
+    let file = &current.target.file;
+    let beside = file.at(file.location.parent().parent());
+    let mut tried = vec![beside.location.canonical()];
+    if let Some(found) = HudiTable::open(&beside).await? {
+        return Ok(Some(found));
+    }
+    for recorded in
+        [current.metadata.location.as_deref(), current.metadata.property("write.data.path")]
+            .into_iter()
+            .flatten()
+    {
+        if let Some(base) = scan.pin.open_recorded(recorded, &scan.metrics).await?
+            && !tried.contains(&base.location.canonical())
+        {
+            tried.push(base.location.canonical());
+            if let Some(found) = HudiTable::open(&base).await? {
+                return Ok(Some(found));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,56 @@
+//! The virtual tables. A new one is a file here and a line in [`TABLES`]: its names, its table
+//! function, pushdown, `all_tables` and its reference page follow from its declaration.
+
+mod biglake_checks;
+mod biglake_log;
+mod cell;
+mod changes;
+mod declare;
+mod history;
+mod hudi_timeline;
+mod listing;
+mod metadata_changes;
+mod metadata_log_entries;
+mod properties;
+mod property_changes;
+mod ref_ages;
+mod ref_changes;
+#[cfg(test)]
+mod reference_page;
+mod refs;
+mod snapshots;
+mod table_info;
+mod table_properties_log;
+mod versions;
+
+use std::sync::LazyLock;
+
+pub(crate) use cell::{Cell, Time};
+pub(crate) use declare::{Shape, VirtualTable};
+
+pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
+    vec![
+        table_properties_log::table(),
+        refs::table(),
+        properties::table(),
+        metadata_log_entries::table(),
+        snapshots::table(),
+        history::table(),
+        versions::table(),
+        table_info::table(),
+        property_changes::table(),
+        ref_changes::table(),
+        metadata_changes::table(),
+        ref_ages::table(),
+        hudi_timeline::table(),
+        biglake_checks::table(),
+        biglake_log::table(),
+    ]
+});
+
+/// `all_tables.tables`, which no single table has.
+pub(crate) static LISTING: LazyLock<VirtualTable> = LazyLock::new(listing::table);
+
+pub(crate) fn find(name: &str) -> Option<&'static VirtualTable> {
+    TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,94 @@
+//! Bounds each ref's creation time by following refs through the versions, oldest first.
+
+use std::collections::BTreeMap;
+
+use crate::metadata::{Metadata, Ref};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Creation {
+    pub(super) earliest_ms: Option<i64>,
+    pub(super) latest_ms: i64,
+    pub(super) evidence: &'static str,
+}
+
+impl Creation {
+    /// Widens the bounds to hold `other`'s too. An unknown earliest stays unknown.
+    fn or(self, other: Self) -> Self {
+        Self {
+            earliest_ms: self.earliest_ms.min(other.earliest_ms),
+            latest_ms: self.latest_ms.max(other.latest_ms),
+            ..self
+        }
+    }
+
+    fn at(time_ms: i64, evidence: &'static str) -> Self {
+        Self { earliest_ms: Some(time_ms), latest_ms: time_ms, evidence }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tracker {
+    /// The refs of the last readable version.
+    refs: Option<BTreeMap<String, (Ref, Creation)>>,
+    /// The span of the missing versions' times since then. Clocks step back, so it is not simply
+    /// from the first one's to the last one's.
+    gap: Option<Creation>,
+}
+
+impl Tracker {
+    /// Takes the next version, which has no `metadata` if it is missing.
+    pub(super) fn advance(&mut self, timestamp_ms: i64, metadata: Option<&Metadata>) {
+        let commit = Creation::at(timestamp_ms, "observed");
+        let after_gap = self.gap.is_some();
+        let unseen = self.gap.take().map_or(commit, |gap| gap.or(commit));
+        let Some(metadata) = metadata else {
+            self.gap = Some(unseen);
+            return;
+        };
+        let now = metadata.refs();
+        let survives =
+            |name: &str, was: &Ref| now.get(name).is_some_and(|is| !was.is_replaced_by(is));
+        let vanished: Vec<_> = self
+            .refs
+            .iter()
+            .flatten()
+            .filter(|(name, (was, _))| !survives(name, was))
+            .map(|(_, old)| old)
+            .collect();
+
+        let creation = |name: &str, is: &Ref| {
+            if let Some(recorded_ms) = is.created_at_ms {
+                return Creation::at(recorded_ms, "recorded");
+            }
+            let Some(before) = &self.refs else {
+                return Creation { earliest_ms: None, evidence: "before_history", ..unseen };
+            };
+            if let Some((_, known)) = before.get(name).filter(|(was, _)| !was.is_replaced_by(is)) {
+                let known = Creation {
+                    evidence: if known.evidence == "recorded" {
+                        "recovered"
+                    } else {
+                        known.evidence
+                    },
+                    ..*known
+                };
+                // In a gap it may have been dropped and made again.
+                return if after_gap { known.or(unseen) } else { known };
+            }
+            // In a gap, a ref may have moved as well as been renamed.
+            let sources =
+                vanished.iter().filter(|(was, _)| after_gap || was.snapshot_id == is.snapshot_id);
+            sources.fold(unseen, |bounds, (_, source)| Creation {
+                evidence: "possibly_renamed",
+                ..bounds.or(*source)
+            })
+        };
+        self.refs = Some(
+            now.iter().map(|(name, is)| ((*name).to_owned(), (*is, creation(name, is)))).collect(),
+        );
+    }
+
+    pub(super) fn into_refs(self) -> BTreeMap<String, (Ref, Creation)> {
+        self.refs.unwrap_or_default()
+    }
+}

@@ -1,0 +1,120 @@
+//! `ref_ages`: one row a branch or tag, with bounds on its creation time and what it keeps alive.
+
+mod creation;
+mod expiry;
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use self::creation::{Creation, Tracker};
+use self::expiry::{Expiry, Pinned};
+use super::Time;
+use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
+use crate::error::Result;
+use crate::metadata::{Fields, Metadata, Ref};
+use crate::versions::Scan;
+
+const RETENTION: Fields = Fields::SNAPSHOTS.union(Fields::PROPERTIES);
+
+struct Row {
+    name: String,
+    reference: Ref,
+    committed_ms: Option<i64>,
+    creation: Creation,
+    expires_ms: Option<i64>,
+    pinned: Pinned,
+}
+
+pub(super) fn table() -> VirtualTable {
+    let evidence = "`recorded`, `recovered`, `observed`, `possibly_renamed` or `before_history`.";
+    Table::new(
+        "ref_ages",
+        "How old each branch and tag is, and which snapshots it keeps from expiry.",
+        Shape::Current,
+        rows,
+    )
+    .of_current(Fields::REFS)
+    .column("name", "The ref's name.", |r| r.name.clone())
+    .column("type", "`BRANCH` or `TAG`.", |r| r.reference.kind.name())
+    .column("snapshot_id", "The snapshot that it points to.", |r| r.reference.snapshot_id)
+    .nullable(
+        "snapshot_committed_at",
+        "That snapshot's time, which Iceberg takes for the ref's age.",
+        |r| r.committed_ms.map(Time),
+    )
+    .of_current(Fields::SNAPSHOTS)
+    .nullable(
+        "created_earliest",
+        "It was not created before this. NULL if it may be older than known history.",
+        |r| r.creation.earliest_ms.map(Time),
+    )
+    .of_each(Fields::REFS)
+    .column("created_latest", "It was not created after this.", |r| Time(r.creation.latest_ms))
+    .of_each(Fields::REFS)
+    .column("evidence", evidence, |r| r.creation.evidence)
+    .of_each(Fields::REFS)
+    .nullable(
+        "expires_at",
+        "When `max-ref-age-ms` lets expiry remove it. NULL for `main`, or never.",
+        |r| r.expires_ms.map(Time),
+    )
+    .of_current(RETENTION)
+    .column(
+        "pinned_snapshots",
+        "The snapshots that expiry, run now, would keep for it and not for `main`.",
+        |r| r.pinned.count,
+    )
+    .of_current(RETENTION)
+    .nullable("oldest_pinned_at", "The time of the oldest of those.", |r| {
+        r.pinned.oldest_ms.map(Time)
+    })
+    .of_current(RETENTION)
+    .finish()
+}
+
+fn rows(scan: Arc<Scan>) -> Rows<Row> {
+    all_at_once(async move {
+        let current = scan.current().await?;
+        let mut tracker = Tracker::default();
+        let all_recorded =
+            current.metadata.refs().values().all(|reference| reference.created_at_ms.is_some());
+        if !scan.request.needs.each.is_empty() && !all_recorded {
+            let mut versions = scan.versions();
+            while let Some(loaded) = versions.try_next().await? {
+                tracker.advance(loaded.version.timestamp_ms, loaded.metadata.as_deref());
+            }
+        } else {
+            tracker.advance(current.metadata.last_updated_ms, Some(&current.metadata));
+        }
+        with_retention(&scan, &current.metadata, tracker)
+            .map_err(|error| current.target.file.blame(error))
+    })
+}
+
+fn with_retention(scan: &Scan, metadata: &Metadata, tracker: Tracker) -> Result<Vec<Row>> {
+    let expiry = Expiry::new(metadata, scan.pin.context.now_ms);
+    let kept_for_main = scan
+        .wants(&["pinned_snapshots", "oldest_pinned_at"])
+        .then(|| expiry.kept_for_main())
+        .transpose()?;
+    let row = |(name, (reference, creation)): (String, (Ref, Creation))| {
+        Ok(Row {
+            committed_ms: expiry.committed_ms(&reference),
+            expires_ms: if scan.wants(&["expires_at"]) {
+                expiry.expires_ms(&name, &reference)?
+            } else {
+                None
+            },
+            pinned: kept_for_main
+                .as_ref()
+                .map(|main| expiry.pinned(&name, &reference, main))
+                .transpose()?
+                .unwrap_or_default(),
+            name,
+            reference,
+            creation,
+        })
+    };
+    tracker.into_refs().into_iter().map(row).collect()
+}

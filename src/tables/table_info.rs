@@ -1,0 +1,77 @@
+//! `table_info`: one row that says which version a statement saw, and how far its history reaches.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::Time;
+use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
+use crate::metadata::{Fields, Metadata};
+use crate::versions::Scan;
+
+struct Row {
+    file: String,
+    metadata: Arc<Metadata>,
+    known_since_ms: i64,
+    truncated: bool,
+    missing_versions: i64,
+}
+
+pub(super) fn table() -> VirtualTable {
+    Table::new(
+        "table_info",
+        "One row: the version that this statement saw, and how far its history can be trusted.",
+        Shape::Current,
+        rows,
+    )
+    .nullable("metadata_location", "The current metadata file, as it was opened.", |r| {
+        Some(r.file.clone())
+    })
+    .nullable("location", "The table's recorded location.", |r| r.metadata.location.clone())
+    .of_current(Fields::LOCATION)
+    .nullable("table_uuid", "The table's UUID.", |r| r.metadata.table_uuid.clone())
+    .of_current(Fields::TABLE_UUID)
+    .nullable("format_version", "Its format version.", |r| {
+        i32::try_from(r.metadata.format_version?).ok()
+    })
+    .nullable("current_snapshot_id", "Its current snapshot.", |r| r.metadata.current_snapshot_id)
+    .of_current(Fields::CURRENT_SNAPSHOT_ID)
+    .column("last_updated_at", "The current version's time.", |r| Time(r.metadata.last_updated_ms))
+    .column("known_since", "The oldest readable version's time.", |r| Time(r.known_since_ms))
+    .of_each(Fields::LAST_UPDATED)
+    .column("truncated", "Versions before that one are known to have existed.", |r| r.truncated)
+    .of_each(Fields::LAST_UPDATED)
+    .column("missing_versions", "How many listed versions are missing.", |r| r.missing_versions)
+    .of_each(Fields::LAST_UPDATED)
+    .finish()
+}
+
+fn rows(scan: Arc<Scan>) -> Rows<Row> {
+    all_at_once(async move {
+        let current = scan.current().await?;
+        let (file, metadata) =
+            (current.target.file.location.to_string(), Arc::clone(&current.metadata));
+        let mut row = Row {
+            file,
+            known_since_ms: metadata.last_updated_ms,
+            metadata,
+            truncated: false,
+            missing_versions: 0,
+        };
+        if scan.request.needs.each.is_empty() {
+            return Ok(vec![row]);
+        }
+        let (mut versions, mut found_oldest) = (scan.versions(), false);
+        while let Some(loaded) = versions.try_next().await? {
+            if loaded.metadata.is_none() {
+                row.missing_versions += 1;
+            } else if !std::mem::replace(&mut found_oldest, true) {
+                row.known_since_ms = loaded.version.timestamp_ms;
+                row.truncated = row.missing_versions > 0
+                    || (scan.wants(&["truncated"])
+                        && scan.has_predecessors(&loaded.version).await?);
+            }
+        }
+        Ok(vec![row])
+    })
+}

@@ -1,0 +1,24 @@
+//! `versions`: one row a version, in commit order.
+
+use super::Time;
+use super::declare::{Shape, Table, VirtualTable};
+use crate::metadata::Fields;
+use crate::versions::Loaded;
+
+pub(super) fn table() -> VirtualTable {
+    Table::<Loaded>::new(
+        "versions",
+        "The order of versions, and which of them are missing.",
+        Shape::Versions,
+        |scan| scan.versions(),
+    )
+    .version_columns(|r| &r.version)
+    .nullable("valid_until", "The next version's time. NULL for the current one.", |r| {
+        r.version.valid_until_ms.map(Time)
+    })
+    .column("missing", "Its file is gone, is another table's, or was overwritten.", |r| {
+        r.metadata.is_none()
+    })
+    .of_each(Fields::LAST_UPDATED)
+    .finish()
+}

@@ -1,0 +1,276 @@
+//! One table as one statement sees it: its current file is found once, and read once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::execution::memory_pool::MemoryReservation;
+use tokio::sync::Mutex;
+
+use super::engine::Context;
+use super::log::Walk;
+use super::reach::Reach;
+use super::read::{Reader, changed};
+use super::{Metrics, Needs, Source, folder};
+use crate::catalog::{Attached, TablePointer};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::{Fields, Metadata};
+use crate::storage::{Location, Object, Stamp, Storage};
+
+/// Without these, a file is not table metadata.
+const ALWAYS: Fields = Fields::FORMAT_VERSION.union(Fields::LAST_UPDATED);
+
+/// What all of a statement's scans of one table will ask for.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Plan {
+    pub(super) scans: usize,
+    current: Fields,
+    /// The fields that old files are read for together. Bulk is not among them: one scan's whole
+    /// reads of a few files must not turn another's short reads of many into whole ones.
+    pub(super) shared: Fields,
+}
+
+impl Plan {
+    pub(super) fn of(needs: Needs) -> Self {
+        let shared = needs.each - Fields::BULK;
+        Self { scans: 1, current: needs.current | shared, shared }
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        *self = Self {
+            scans: self.scans + other.scans,
+            current: self.current | other.current,
+            shared: self.shared | other.shared,
+        };
+    }
+}
+
+/// Where the current version is, and how that was learnt.
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub(crate) file: Object,
+    pub(super) storage: Storage,
+    /// The file's JSON, if a catalog sent it.
+    sent: Option<Bytes>,
+    pub(crate) catalog: Option<Arc<Attached>>,
+    pub(crate) vended_credentials: bool,
+    /// The user named this very file, so the table may have moved on.
+    pub(crate) is_fixed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Current {
+    pub(crate) target: Arc<Target>,
+    pub(crate) metadata: Arc<Metadata>,
+    pub(super) stamp: Option<Stamp>,
+    pub(super) plain_size: Option<u64>,
+    _memory: MemoryReservation,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// The pointer that a listing gave, until it is used.
+    listed: Option<String>,
+    target: Option<Arc<Target>>,
+    current: Option<Arc<Current>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pin {
+    pub(crate) source: Source,
+    pub(crate) context: Arc<Context>,
+    pub(super) plan: Plan,
+    state: Mutex<State>,
+    pub(super) walk: Mutex<Option<Walk>>,
+    /// By position: held while a version is fetched, so that a second scan waits for the first.
+    pub(super) turns: parking_lot::Mutex<HashMap<i64, Arc<Mutex<()>>>>,
+}
+
+impl Pin {
+    pub(super) fn new(
+        context: Arc<Context>,
+        source: Source,
+        listed: Option<String>,
+        plan: Plan,
+    ) -> Self {
+        let state = Mutex::new(State { listed, ..State::default() });
+        Self { source, context, plan, state, walk: Mutex::default(), turns: Default::default() }
+    }
+
+    /// Finds the current file without reading it.
+    pub(crate) async fn target(&self) -> Result<Arc<Target>> {
+        self.target_in(&mut *self.state.lock().await).await
+    }
+
+    async fn target_in(&self, state: &mut State) -> Result<Arc<Target>> {
+        if let Some(target) = &state.target {
+            return Ok(Arc::clone(target));
+        }
+        let target = Arc::new(Box::pin(self.locate(state.listed.take())).await?);
+        Ok(Arc::clone(state.target.insert(target)))
+    }
+
+    async fn locate(&self, listed: Option<String>) -> Result<Target> {
+        let engine = &self.context.engine;
+        let (location, pointer, catalog) = match &self.source {
+            Source::Location(location, properties) => {
+                let is_file = [".json", ".gz"].iter().any(|end| location.name().ends_with(end));
+                let pointer = TablePointer {
+                    is_folder: !is_file,
+                    properties: properties.clone(),
+                    ..TablePointer::new("")
+                };
+                (location.clone(), pointer, None)
+            }
+            Source::Named { catalog, namespace, name } => {
+                let catalog = engine.catalogs.require(catalog)?;
+                let pointer = match listed {
+                    Some(file) => TablePointer {
+                        properties: catalog.properties.clone(),
+                        ..TablePointer::new(file)
+                    },
+                    None => catalog.load(namespace, name).await?,
+                };
+                (
+                    Location::parse(&pointer.location).map_err(Error::invalid)?,
+                    pointer,
+                    Some(catalog),
+                )
+            }
+        };
+        let storage = Storage::new(&engine.stores, &pointer.properties, pointer.scoped);
+        let mut file = storage.open(location).await?;
+        if pointer.is_folder {
+            file = folder::current_file(&file, &self.context).await?;
+        }
+        let is_fixed = catalog.is_none() && !pointer.is_folder;
+        Ok(Target {
+            file,
+            storage,
+            sent: pointer.metadata,
+            catalog,
+            vended_credentials: pointer.vended,
+            is_fixed,
+        })
+    }
+
+    /// The current version, in which every one of `needed` could be read.
+    pub(crate) async fn current(&self, needed: Fields, metrics: &Metrics) -> Result<Arc<Current>> {
+        let mut state = self.state.lock().await;
+        let current = match state.current.clone() {
+            Some(current) if current.metadata.asked.contains(needed) => current,
+            Some(earlier) => {
+                let again =
+                    self.read(&earlier.target, earlier.metadata.asked | needed, metrics).await?;
+                if again.stamp != earlier.stamp {
+                    return Err(earlier.target.file.blame(changed()));
+                }
+                again
+            }
+            None => self.open(&mut state, self.plan.current | needed | ALWAYS, metrics).await?,
+        };
+        state.current = Some(Arc::clone(&current));
+        current
+            .metadata
+            .check(needed | ALWAYS)
+            .map_err(|fault| current.target.file.blame(fault.into()))?;
+        Ok(current)
+    }
+
+    async fn open(
+        &self,
+        state: &mut State,
+        wanted: Fields,
+        metrics: &Metrics,
+    ) -> Result<Arc<Current>> {
+        let was_shown = state.target.is_some();
+        let target = self.target_in(state).await?;
+        match self.read(&target, wanted, metrics).await {
+            // The table may have moved on, or been dropped, since its pointer was read.
+            Err(error)
+                if error.kind() == ErrorKind::FileNotFound && !target.is_fixed && !was_shown =>
+            {
+                state.target = None;
+                let target = self.target_in(state).await?;
+                self.read(&target, wanted, metrics).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn read(
+        &self,
+        target: &Arc<Target>,
+        wanted: Fields,
+        metrics: &Metrics,
+    ) -> Result<Arc<Current>> {
+        let reader = Reader { context: &self.context, metrics, wanted, prove_end: true };
+        let read = async {
+            let file = match &target.sent {
+                Some(json) => reader.parse(json.clone()).await?,
+                None => reader.read(&target.file, Reach::unknown(wanted)).await?,
+            };
+            let memory = self.context.reservation();
+            memory.try_grow(file.metadata.weight)?;
+            Ok(Current {
+                target: Arc::clone(target),
+                metadata: Arc::new(file.metadata),
+                stamp: file.stamp,
+                plain_size: file.plain_size,
+                _memory: memory,
+            })
+        };
+        read.await.map(Arc::new).map_err(|error: Error| match error.kind() {
+            ErrorKind::FileNotFound => {
+                let remedy = if target.is_fixed {
+                    "check the path, or open the table's folder"
+                } else {
+                    "restore it, or open an earlier metadata file by its path"
+                };
+                target.file.blame(Error::new(error.kind(), format!("{error}; {remedy}")))
+            }
+            _ => target.file.blame(error),
+        })
+    }
+
+    /// Opens a place that the metadata records, if that is safe: a copy must not answer with its
+    /// original's files, and a file in a store must not steer a reader to a local file or a web server.
+    pub(crate) async fn open_recorded(
+        &self,
+        recorded: &str,
+        metrics: &Metrics,
+    ) -> Result<Option<Object>> {
+        let target = self.target().await?;
+        let opened = &target.file.location;
+        let Some(place) = Location::parse(recorded).ok().filter(|place| !place.relative) else {
+            return Ok(None);
+        };
+        if place.root() != opened.root() {
+            if place.is_local() || place.scheme.starts_with("http") {
+                return Ok(None);
+            }
+            let current = self.current(Fields::LOCATION | Fields::PROPERTIES, metrics).await?;
+            let homes = [
+                current.metadata.location.as_deref(),
+                current.metadata.property("write.metadata.path"),
+            ];
+            let is_original = homes
+                .into_iter()
+                .flatten()
+                .filter_map(|home| Location::parse(home).ok())
+                .any(|home| opened.is_under(&home));
+            if !is_original {
+                return Ok(None);
+            }
+        }
+        target.storage.open(place).await.map(Some)
+    }
+
+    /// Names the table in an error, unless the error names its file and nothing else would.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        match self.source {
+            Source::Named { .. } => error.context(format_args!("table {}", self.source)),
+            Source::Location(..) => error,
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! One scan of one table: the versions that it keeps, streamed in log order.
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::memory_pool::MemoryReservation;
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+use super::cache::Outcome;
+use super::fetch::Fetcher;
+use super::log::{Walk, predecessors};
+use super::names::Name;
+use super::pin::{Current, Pin};
+use super::{Event, Horizon, Metrics, Version};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::{Fault, Fields, Metadata};
+use crate::storage::file_name;
+
+/// About how much a scan holds in versions that are fetched and not yet turned into rows.
+const WINDOW_BYTES: usize = 32 << 20;
+/// How many versions are fetched while their logs are still being followed.
+const MAX_PREFETCHED: usize = 20_000;
+
+/// The fields that a scan needs of the current version, and of each version.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Needs {
+    pub(crate) current: Fields,
+    pub(crate) each: Fields,
+}
+
+impl std::ops::BitOrAssign for Needs {
+    fn bitor_assign(&mut self, other: Self) {
+        self.current |= other.current;
+        self.each |= other.each;
+    }
+}
+
+/// Which versions a query keeps, told from the log alone.
+pub(crate) trait Selection: Debug + Send + Sync {
+    /// The indexes of the kept ones, ascending.
+    fn keep(&self, versions: &[Version]) -> Result<Vec<usize>>;
+
+    fn horizon(&self) -> Horizon;
+
+    /// Whether keeping a version depends on which others exist, as under a limit.
+    fn is_limited(&self) -> bool;
+}
+
+/// What a query asks of a virtual table.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Request {
+    pub(crate) needs: Needs,
+    pub(crate) columns: Vec<&'static str>,
+    /// The values of `kind` that the query keeps, in a table that has that column.
+    pub(crate) kinds: Vec<&'static str>,
+    pub(crate) selection: Option<Arc<dyn Selection>>,
+}
+
+/// A version and its fields. They are absent if it is missing, or if none was needed.
+#[derive(Debug, Clone)]
+pub(crate) struct Loaded {
+    pub(crate) version: Version,
+    pub(crate) metadata: Option<Arc<Metadata>>,
+    pub(super) _memory: Option<Arc<MemoryReservation>>,
+}
+
+impl Version {
+    /// Names this version's file in a fault found after it was read.
+    pub(crate) fn blame(&self, fault: Fault) -> Error {
+        Error::from(fault).context(format_args!("cannot read {}", self.file))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Scan {
+    pub(crate) pin: Arc<Pin>,
+    pub(crate) request: Arc<Request>,
+    pub(crate) metrics: Metrics,
+    prefetches: Mutex<Vec<SpawnedTask<()>>>,
+}
+
+/// A table's versions, oldest first, and the indexes of those that the scan keeps.
+pub(super) struct Listed {
+    pub(super) versions: Vec<Version>,
+    pub(super) kept: Vec<usize>,
+    pub(super) fetcher: Arc<Fetcher>,
+}
+
+impl Scan {
+    pub(crate) fn new(pin: Arc<Pin>, request: Arc<Request>, metrics: Metrics) -> Arc<Self> {
+        Arc::new(Self { pin, request, metrics, prefetches: Mutex::default() })
+    }
+
+    pub(crate) fn wants(&self, columns: &[&str]) -> bool {
+        columns.iter().any(|column| self.request.columns.contains(column))
+    }
+
+    pub(crate) async fn current(&self) -> Result<Arc<Current>> {
+        self.pin.current(self.request.needs.current, &self.metrics).await
+    }
+
+    fn keep(&self, versions: &[Version]) -> Result<Vec<usize>> {
+        self.request
+            .selection
+            .as_ref()
+            .map_or_else(|| Ok((0..versions.len()).collect()), |selection| selection.keep(versions))
+    }
+
+    pub(super) async fn list(&self) -> Result<Listed> {
+        let Request { needs, selection, .. } = &*self.request;
+        let current =
+            self.pin.current(Fields::METADATA_LOG | Fields::TABLE_UUID, &self.metrics).await?;
+        let fetcher = Fetcher::new(&self.pin, &current, needs.each, &self.metrics);
+        let mut walk = self.pin.walk.lock().await;
+        let walk = match &mut *walk {
+            Some(walk) => walk,
+            empty => empty.insert(Walk::start(&current)?),
+        };
+        if self.pin.context.options.all_history {
+            let links = Fetcher::new(&self.pin, &current, Fields::METADATA_LOG, &self.metrics);
+            let horizon =
+                selection.as_ref().map(|selection| selection.horizon()).unwrap_or_default();
+            walk.follow(&links, horizon, |found| self.prefetch(&fetcher, found)).await?;
+        }
+        let versions: Vec<Version> = walk.versions.iter().rev().cloned().collect();
+        let kept = self.keep(&versions)?;
+        self.metrics.versions_listed.add(versions.len());
+        self.metrics.versions_skipped.add(versions.len() - kept.len());
+        Ok(Listed { versions, kept, fetcher })
+    }
+
+    /// Logs can only be followed one after another, so their versions are fetched meanwhile.
+    /// A failure is left for the read that needs the version to meet.
+    fn prefetch(&self, fetcher: &Arc<Fetcher>, found: &[Version]) {
+        let each = self.request.needs.each;
+        let is_small = !each.is_empty() && !each.intersects(Fields::BULK | Fields::SCHEMAS);
+        let mut tasks = self.prefetches.lock();
+        if !is_small
+            || tasks.len() > MAX_PREFETCHED
+            || self.request.selection.as_ref().is_some_and(|s| s.is_limited())
+        {
+            return;
+        }
+        // The oldest is the link to the next log, and is read for both purposes at once.
+        for index in
+            self.keep(found).unwrap_or_default().into_iter().filter(|index| index + 1 < found.len())
+        {
+            let (fetcher, version) = (Arc::clone(fetcher), found[index].clone());
+            tasks.push(SpawnedTask::spawn(async move { drop(fetcher.fetch(&version).await) }));
+        }
+    }
+
+    /// The kept versions, with the fields that the scan needs of each.
+    pub(crate) fn versions(self: &Arc<Self>) -> BoxStream<'static, Result<Loaded>> {
+        let scan = Arc::clone(self);
+        let stream = async move {
+            let Listed { versions, kept, fetcher } = scan.list().await?;
+            let kept = kept.into_iter().map(|index| versions[index].clone()).collect::<Vec<_>>();
+            Ok::<_, Error>(match scan.request.needs.each.is_empty() {
+                true => futures::stream::iter(kept)
+                    .map(|version| Ok(Loaded { version, metadata: None, _memory: None }))
+                    .boxed(),
+                false => scan.load(&fetcher, kept),
+            })
+        };
+        futures::stream::once(stream).try_flatten().boxed()
+    }
+
+    /// Whether versions before this readable one are known to have existed. Some catalogs keep no
+    /// log, and then the file's number, or a second entry in its `snapshot-log`, tells.
+    pub(crate) async fn has_predecessors(&self, version: &Version) -> Result<bool> {
+        if matches!(
+            Name::of_file(file_name(&version.file)),
+            Some(Name::Hadoop(2..) | Name::Catalog(2..))
+        ) {
+            return Ok(true);
+        }
+        let current = self.pin.current(Fields::TABLE_UUID, &self.metrics).await?;
+        let logs = Fetcher::new(
+            &self.pin,
+            &current,
+            Fields::METADATA_LOG | Fields::SNAPSHOT_LOG,
+            &self.metrics,
+        );
+        Ok(match logs.fetch(version).await? {
+            Outcome::Found(metadata) => {
+                predecessors(&metadata, &version.file).next().is_some()
+                    || metadata.snapshot_log.len() > 1
+            }
+            Outcome::Missing(_) => true,
+        })
+    }
+
+    /// Fetches `versions` in parallel, and yields them in order.
+    pub(super) fn load(
+        self: &Arc<Self>,
+        fetcher: &Arc<Fetcher>,
+        versions: Vec<Version>,
+    ) -> BoxStream<'static, Result<Loaded>> {
+        let window = Window {
+            scan: Arc::clone(self),
+            fetcher: Arc::clone(fetcher),
+            waiting: versions.into_iter(),
+            running: VecDeque::new(),
+            weight: fetcher.expected_weight(),
+        };
+        futures::stream::try_unfold(window, |mut window| async move {
+            Ok(window.next().await?.map(|loaded| (loaded, window)))
+        })
+        .boxed()
+    }
+
+    fn missing(&self, version: &Version, reason: &'static str) -> Result<()> {
+        self.metrics.versions_missing.add(1);
+        let context = &self.pin.context;
+        if context.options.fail_on_missing {
+            let problem = format!(
+                "a version is missing: {} {reason}; SET iceberg.missing_files = 'null' to go on without it",
+                version.file
+            );
+            return Err(Error::new(ErrorKind::FileNotFound, problem));
+        }
+        context.engine.emit(&Event::MissingVersion {
+            table: self.pin.source.to_string(),
+            file: version.file.to_string(),
+            reason,
+        });
+        Ok(())
+    }
+}
+
+type Fetch = SpawnedTask<Result<(Outcome, MemoryReservation)>>;
+
+/// The fetches that run ahead of a scan's consumer.
+struct Window {
+    scan: Arc<Scan>,
+    fetcher: Arc<Fetcher>,
+    waiting: std::vec::IntoIter<Version>,
+    running: VecDeque<(Version, Fetch)>,
+    /// What a version is expected to weigh.
+    weight: usize,
+}
+
+impl Window {
+    async fn next(&mut self) -> Result<Option<Loaded>> {
+        let context = &self.scan.pin.context;
+        let room = WINDOW_BYTES.min(context.engine.stores.gate().max_bytes as usize);
+        let width = (room / self.weight.max(1)).clamp(2, 2 * context.options.concurrency);
+        while self.running.len() < width
+            && let Some(version) = self.waiting.next()
+        {
+            let (fetcher, wanted, memory) =
+                (Arc::clone(&self.fetcher), version.clone(), context.reservation());
+            let task = SpawnedTask::spawn(async move {
+                let outcome = fetcher.fetch(&wanted).await?;
+                // The pin has reserved the current version.
+                let weight = if wanted.position == 0 { 0 } else { outcome.weight() };
+                memory.try_grow(weight).map_err(|error| {
+                    Error::from(error).context(format_args!("cannot read {}", wanted.file))
+                })?;
+                Ok((outcome, memory))
+            });
+            self.running.push_back((version, task));
+        }
+        let Some((version, task)) = self.running.pop_front() else { return Ok(None) };
+        let (outcome, memory) = task.await??;
+        let metadata = match outcome {
+            Outcome::Found(metadata) => {
+                self.scan.metrics.versions_read.add(1);
+                if version.position != 0 {
+                    self.weight = metadata.weight.max(self.weight / 2);
+                }
+                Some(metadata)
+            }
+            Outcome::Missing(reason) => self.scan.missing(&version, reason).map(|()| None)?,
+        };
+        Ok(Some(Loaded { version, metadata, _memory: Some(Arc::new(memory)) }))
+    }
+}

@@ -1,0 +1,119 @@
+//! Pairs each kept version with the readable version before it, for the tables of changes.
+
+use std::sync::Arc;
+
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+
+use super::scan::Listed;
+use super::{Loaded, Scan, Version};
+use crate::error::{Error, Result};
+use crate::metadata::Metadata;
+
+/// How far the search for a predecessor widens, each time it finds only missing versions.
+const SEARCH_GROWTH: usize = 4;
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub(crate) to: Loaded,
+    /// The readable version before it, if there is one.
+    pub(crate) from: Option<Loaded>,
+    /// The missing versions between the two.
+    pub(crate) skipped: usize,
+}
+
+impl Step {
+    pub(crate) fn before(&self) -> Option<&Metadata> {
+        self.from.as_ref()?.metadata.as_deref()
+    }
+}
+
+struct Stepper {
+    scan: Arc<Scan>,
+    listed: Listed,
+    /// The kept versions, and the one before each run of them.
+    loads: BoxStream<'static, Result<Loaded>>,
+    /// The newest readable version seen, and its index.
+    readable: Option<(usize, Loaded)>,
+    /// Versions that were not looked at, and may hide a newer readable one.
+    unseen: std::ops::Range<usize>,
+    next_index: usize,
+}
+
+impl Scan {
+    /// One step for each kept version, missing ones too. What a step says does not depend on
+    /// which other versions are kept.
+    pub(crate) fn steps(self: &Arc<Self>) -> BoxStream<'static, Result<Step>> {
+        let scan = Arc::clone(self);
+        let stream = async move {
+            let listed = scan.list().await?;
+            let mut indexes: Vec<usize> =
+                listed.kept.iter().flat_map(|&index| [index.saturating_sub(1), index]).collect();
+            indexes.dedup();
+            let loads = scan.load(
+                &listed.fetcher,
+                indexes.iter().map(|&index| listed.versions[index].clone()).collect(),
+            );
+            let stepper =
+                Stepper { scan, listed, loads, readable: None, unseen: 0..0, next_index: 0 };
+            let next = |mut stepper: Stepper| async move {
+                Ok(stepper.next().await?.map(|step| (step, stepper)))
+            };
+            Ok::<_, Error>(futures::stream::try_unfold(stepper, next))
+        };
+        futures::stream::once(stream).try_flatten().boxed()
+    }
+}
+
+impl Stepper {
+    fn index_of(&self, version: &Version) -> usize {
+        self.listed.versions.len() - 1 - version.position.unsigned_abs() as usize
+    }
+
+    async fn next(&mut self) -> Result<Option<Step>> {
+        while let Some(loaded) = self.loads.try_next().await? {
+            let index = self.index_of(&loaded.version);
+            if index > self.next_index {
+                self.unseen = self.next_index..index;
+            }
+            self.next_index = index + 1;
+            let mut step = None;
+            if self.listed.kept.binary_search(&index).is_ok() {
+                self.search_unseen().await?;
+                let skipped =
+                    self.readable.as_ref().map_or(index, |(before, _)| index - before - 1);
+                step = Some(Step {
+                    to: loaded.clone(),
+                    from: self.readable.as_ref().map(|(_, from)| from.clone()),
+                    skipped,
+                });
+            }
+            if loaded.metadata.is_some() {
+                (self.readable, self.unseen) = (Some((index, loaded)), 0..0);
+            }
+            if step.is_some() {
+                return Ok(step);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn search_unseen(&mut self) -> Result<()> {
+        let mut width = 1;
+        while !self.unseen.is_empty() {
+            let start = self.unseen.end.saturating_sub(width).max(self.unseen.start);
+            let newest_first =
+                self.listed.versions[start..self.unseen.end].iter().rev().cloned().collect();
+            let mut loads = self.scan.load(&self.listed.fetcher, newest_first);
+            self.unseen.end = start;
+            while let Some(loaded) = loads.try_next().await? {
+                if loaded.metadata.is_some() {
+                    (self.readable, self.unseen) =
+                        (Some((self.index_of(&loaded.version), loaded)), 0..0);
+                    break;
+                }
+            }
+            width *= SEARCH_GROWTH;
+        }
+        Ok(())
+    }
+}
