@@ -87,16 +87,12 @@ pub(crate) struct Past {
 impl Past {
     /// Takes a version, which has no `metadata` if it is missing.
     pub(crate) fn add(&mut self, metadata: Option<&Metadata>) {
-        match metadata.map(|metadata| (metadata.property(CODEC), metadata.current_snapshot_id)) {
-            None => self.is_incomplete = true,
-            Some((Some(codec), _)) if !is_supported_codec(codec) => {
-                drop(self.other_codecs.insert(codec.to_owned()))
-            }
-            Some((None, Some(_))) => {
-                drop(self.other_codecs.insert("none set (gzip, for Java writers)".into()))
-            }
-            Some(_) => {}
-        }
+        self.is_incomplete |= metadata.is_none();
+        let other = metadata.and_then(|metadata| match metadata.property(CODEC) {
+            Some(codec) => Some(codec).filter(|codec| !is_supported_codec(codec)),
+            None => metadata.current_snapshot_id.map(|_| "no codec set (gzip, for Java writers)"),
+        });
+        self.other_codecs.extend(other.map(str::to_owned));
     }
 }
 

@@ -69,7 +69,7 @@ impl Catalog for Warehouse {
     }
 
     async fn list(&self, namespace: &[String]) -> Result<(Vec<Vec<String>>, Vec<ListedTable>)> {
-        let parent = self.storage.open(self.folder(namespace.iter().map(String::as_str))?).await?;
+        let parent = self.storage.open(self.folder(namespace.iter().map(String::as_str))?);
         let listing = parent.list().await?;
         if namespace.is_empty() && listing.folders.is_empty() && listing.files.is_empty() {
             return Err(Error::config(format!(
@@ -84,7 +84,7 @@ impl Catalog for Warehouse {
             .filter(|name| !name.starts_with('.') && !name.contains('='));
         let mut folders = futures::stream::iter(names)
             .map(|name| async move { (classify(&parent.join(&name)).await, name) })
-            .buffer_unordered(parent.gate.concurrency);
+            .buffer_unordered(parent.access.gate.concurrency);
         let (mut namespaces, mut tables) = (Vec::new(), Vec::new());
         while let Some((folder, name)) = folders.next().await {
             match folder {

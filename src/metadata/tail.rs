@@ -10,19 +10,22 @@ use super::scanner::{Scanner, is_space};
 ///
 /// A key is top-level if `{` or `,` precedes it and it parses forward to a brace that ends the
 /// file. A file cut off after a nested object passes that test too, so the members must also
-/// include one that only the top level has. `Some` therefore also shows that the file is complete;
-/// `prove_end` asks for that even where no wanted key is there.
+/// include one that only the top level has. `Some` therefore also shows that the file is complete.
 ///
 /// A field that is not returned may still be earlier in the file.
-pub(crate) fn parse_tail(
+pub(crate) fn parse_tail(tail: &[u8], offset: u64, wanted: Fields) -> Option<Metadata> {
+    let from = |anchors: Fields| parse_from_first_of(anchors, tail, offset, wanted);
+    from(wanted.awaited())
+        .or_else(|| from(wanted.awaited() | Fields::LISTS | Fields::TOP_LEVEL_NUMBERS))
+}
+
+fn parse_from_first_of(
+    anchors: Fields,
     tail: &[u8],
     offset: u64,
     wanted: Fields,
-    prove_end: bool,
 ) -> Option<Metadata> {
-    let landmarks =
-        if prove_end { Fields::LISTS | Fields::TOP_LEVEL_NUMBERS } else { Fields::empty() };
-    let mut candidates: Vec<(String, Option<usize>)> = (wanted.awaited() | landmarks)
+    let mut candidates: Vec<(String, Option<usize>)> = anchors
         .keys()
         .map(|key| {
             let quoted = format!("\"{key}\"");

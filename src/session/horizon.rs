@@ -11,9 +11,6 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
 use datafusion::physical_expr::utils::collect_columns;
 
-/// A date, or a time without a zone, may be read in any zone.
-const ZONE_SLACK_MS: i64 = 86_400_000;
-
 /// A value below which `filter` keeps no row. Times are in milliseconds.
 pub(super) fn lower_bound(filter: &Arc<dyn PhysicalExpr>, column: &str) -> Option<i64> {
     let binary = filter.downcast_ref::<BinaryExpr>()?;
@@ -49,14 +46,15 @@ fn at_least(
         ColumnarValue::Scalar(value) => value,
         ColumnarValue::Array(array) => ScalarValue::try_from_array(&array, 0).ok()?,
     };
-    let (zone, slack_ms) = match (column, value.data_type()) {
+    // The column is in UTC, so casting it to a date or to a time without a zone shifts nothing.
+    let zone = match (column, value.data_type()) {
         ("position", DataType::Int64) => return i64::try_from(value).ok(),
-        ("timestamp", DataType::Timestamp(_, Some(zone))) => (Some(zone), 0),
-        ("timestamp", DataType::Timestamp(_, None) | DataType::Date32) => (None, ZONE_SLACK_MS),
+        ("timestamp", DataType::Timestamp(_, zone)) => zone,
+        ("timestamp", DataType::Date32) => None,
         _ => return None,
     };
     match value.cast_to(&DataType::Timestamp(TimeUnit::Millisecond, zone)).ok()? {
-        ScalarValue::TimestampMillisecond(ms, _) => ms?.checked_sub(slack_ms),
+        ScalarValue::TimestampMillisecond(ms, _) => ms,
         _ => None,
     }
 }

@@ -6,8 +6,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter::FilterExec;
@@ -22,6 +22,7 @@ use crate::tables::Shape;
 use crate::versions::Statement;
 
 type Plan = Arc<dyn ExecutionPlan>;
+type Expression = Arc<dyn PhysicalExpr>;
 
 #[derive(Debug)]
 pub(super) struct ShareAndNarrowScans;
@@ -86,54 +87,55 @@ fn with_pushdown(node: &Plan, change: impl Fn(&mut Pushdown)) -> Option<Plan> {
     changed.data().ok()
 }
 
+/// The scan right below `input`'s projections, and `expr` in terms of that scan's columns.
+fn through_projections<'a>(
+    mut input: &'a Plan,
+    expr: &Expression,
+) -> Option<(&'a HistoryExec, Expression)> {
+    let mut expr = Arc::clone(expr);
+    while let Some(projection) = input.downcast_ref::<ProjectionExec>() {
+        expr = projection.projection_expr().unproject_expr(&expr).ok()?;
+        input = projection.input();
+    }
+    Some((input.downcast_ref()?, expr))
+}
+
 /// `ORDER BY timestamp DESC LIMIT n` reads only those n versions. The sort stays, to order them.
 fn push_top(node: &Plan) -> Option<Plan> {
     let sort = node.downcast_ref::<SortExec>()?;
-    let count = sort.fetch()?;
-    let mut columns: Vec<&Column> =
-        sort.expr().iter().map(|key| key.expr.downcast_ref()).collect::<Option<_>>()?;
-    let mut below = sort.input();
-    while let Some(projection) = below.downcast_ref::<ProjectionExec>() {
-        columns = columns
-            .iter()
-            .map(|column| projection.expr().get(column.index())?.expr.downcast_ref())
-            .collect::<Option<_>>()?;
-        below = projection.input();
-    }
-    let scan = below
-        .downcast_ref::<HistoryExec>()
-        .filter(|scan| scan.provider.table.shape == Shape::Versions)?;
-    let names: Vec<&str> = columns.iter().map(|column| column.name()).collect();
-    Stage::with_columns(&names, &scan.provider).filter(|stage| *stage == Stage::Version)?;
-    let order: Vec<_> = names
-        .iter()
-        .zip(sort.expr().iter())
-        .map(|(name, key)| ((*name).to_owned(), key.options))
-        .collect();
-    with_pushdown(node, |pushdown| pushdown.top = Some(Top { order: order.clone(), count }))
+    let log_column = |key: &PhysicalSortExpr| {
+        let (scan, expr) = through_projections(sort.input(), &key.expr)?;
+        let name = expr.downcast_ref::<Column>()?.name();
+        let is_in_log = Stage::with_columns(&[name], &scan.provider) == Some(Stage::Version);
+        (is_in_log && scan.provider.table.shape == Shape::Versions)
+            .then(|| (name.to_owned(), key.options))
+    };
+    let top = Top {
+        count: sort.fetch()?,
+        order: sort.expr().iter().map(log_column).collect::<Option<_>>()?,
+    };
+    with_pushdown(node, |pushdown| pushdown.top = Some(top.clone()))
 }
 
 /// A filter such as `timestamp > (SELECT …)` has no value while a scan is planned, but has one by
 /// the time that the scan runs.
 fn push_subquery_filters(node: &Plan) -> Option<Plan> {
     let filter = node.downcast_ref::<FilterExec>()?;
-    // A limit below the filter must not start counting only what passes it.
-    let scan = filter
-        .input()
-        .downcast_ref::<HistoryExec>()
-        .filter(|scan| scan.pushdown.limit.is_none())?;
-    let mut pushed = Vec::new();
-    for part in split_conjunction(filter.predicate()).into_iter().filter(|part| !is_volatile(part))
-    {
-        let columns = collect_columns(part);
+    let staged = |part: &Expression| {
+        let (scan, part) = through_projections(filter.input(), part)?;
+        let columns = collect_columns(&part);
         let stage = Stage::with_columns(
             &columns.iter().map(Column::name).collect::<Vec<_>>(),
             &scan.provider,
-        );
-        if let Some(stage) = stage.filter(|stage| *stage != Stage::Kind) {
-            pushed.push((stage, reassign_expr_columns(Arc::clone(part), &stage.schema()).ok()?));
+        )?;
+        // A limit below the filter must not start counting only what passes it.
+        if stage == Stage::Kind || is_volatile(&part) || scan.pushdown.limit.is_some() {
+            return None;
         }
-    }
+        Some((stage, reassign_expr_columns(part, &stage.schema()).ok()?))
+    };
+    let pushed: Vec<_> =
+        split_conjunction(filter.predicate()).into_iter().filter_map(staged).collect();
     pushed.first()?;
     with_pushdown(node, |pushdown| {
         pushdown.shown.extend(pushed.iter().map(|(_, filter)| filter.to_string()));

@@ -9,11 +9,11 @@ use datafusion::arrow::compute::{
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, internal_datafusion_err};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
 
 use super::provider::HistoryTable;
@@ -85,6 +85,17 @@ impl Stage {
     }
 }
 
+/// DataFusion shows a time as a count of microseconds.
+fn readable(filter: &Expr) -> Result<String> {
+    let spell_out = |node: Expr| match node {
+        Expr::Literal(time @ ScalarValue::TimestampMicrosecond(..), _) => {
+            Ok(Transformed::yes(lit(time.cast_to(&DataType::Utf8).unwrap_or(time))))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(filter.clone().transform(spell_out)?.data.human_display().to_string())
+}
+
 /// The first `count` versions in some order.
 #[derive(Debug, Clone)]
 pub(super) struct Top {
@@ -121,7 +132,7 @@ impl Pushdown {
                 continue;
             };
             let filter = unnormalize_col(filter.clone());
-            pushdown.shown.push(filter.human_display().to_string());
+            pushdown.shown.push(readable(&filter)?);
             pushdown.filters.push((
                 stage,
                 state.create_physical_expr(filter, &DFSchema::try_from(stage.schema())?)?,

@@ -15,18 +15,15 @@ use object_store::{
     GetOptions, GetRange, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt,
 };
 
+use super::Location;
 use super::gate::Permit;
-use super::{Gate, Location, Properties, StoreId};
+use super::stores::Access;
 use crate::error::{Error, ErrorKind, Result, with_sources};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Object {
-    store: Arc<dyn ObjectStore>,
-    pub(crate) store_id: StoreId,
+    pub(crate) access: Arc<Access>,
     pub(crate) location: Location,
-    pub(crate) gate: Arc<Gate>,
-    /// What must not show in an error.
-    secrets: Arc<Properties>,
 }
 
 /// The part of a file to fetch.
@@ -66,26 +63,9 @@ enum Source {
 }
 
 impl Object {
-    pub(super) fn new(
-        store: Arc<dyn ObjectStore>,
-        store_id: StoreId,
-        location: Location,
-        gate: Arc<Gate>,
-        secrets: Properties,
-    ) -> Self {
-        Self { store, store_id, location, gate, secrets: Arc::new(secrets) }
-    }
-
     /// Another place in the same store.
     pub(crate) fn at(&self, location: Location) -> Self {
-        let Self { store, store_id, gate, secrets, .. } = self;
-        Self {
-            store: Arc::clone(store),
-            store_id: store_id.clone(),
-            location,
-            gate: Arc::clone(gate),
-            secrets: Arc::clone(secrets),
-        }
+        Self { access: Arc::clone(&self.access), location }
     }
 
     pub(crate) fn join(&self, name: &str) -> Self {
@@ -97,26 +77,27 @@ impl Object {
         error.context(format_args!("cannot read {}", self.location))
     }
 
-    fn path(&self) -> Result<Path> {
+    async fn address(&self) -> Result<(&dyn ObjectStore, Path)> {
         let key = &self.location.key;
-        Path::parse(key).ok().filter(|_| !key.starts_with('/')).ok_or_else(|| {
-            Error::config("the path has a doubled slash, a `.` or `..` part, or a control character, which the object store client cannot address; copy the file to a plain path")
-        })
+        let path = Path::parse(key).ok().filter(|_| !key.starts_with('/')).ok_or_else(|| {
+            Error::config("the path has a doubled slash, a `.` or `..` part, or a control character, which the object store client cannot address; copy the file to a plain path") })?;
+        Ok((self.access.store(&self.location).await?, path))
     }
 
     /// `None` says that the store cannot serve this part, and that the whole file must be fetched:
     /// it ignores ranges, or the file is empty.
     pub(crate) async fn get(&self, part: Part) -> Result<Option<Body<'_>>> {
-        let path = self.path()?;
-        let request = self.gate.request().await;
+        let (store, path) = self.address().await?;
+        let request = self.access.gate.request().await;
         let range = match &part {
             Part::All => None,
             Part::Range(range) => Some(GetRange::Bounded(range.clone())),
             Part::Last(length) => Some(GetRange::Suffix(*length)),
         };
         let get = |range: Option<GetRange>| {
-            self.gate
-                .in_time(self.store.get_opts(&path, GetOptions { range, ..GetOptions::default() }))
+            self.access
+                .gate
+                .in_time(store.get_opts(&path, GetOptions { range, ..GetOptions::default() }))
         };
         let mut answer = get(range).await?;
         if let (Err(object_store::Error::NotSupported { .. }), Part::Last(length)) =
@@ -124,8 +105,9 @@ impl Object {
         {
             // Azure has no suffix ranges.
             let size = self
+                .access
                 .gate
-                .in_time(self.store.head(&path))
+                .in_time(store.head(&path))
                 .await?
                 .map_err(|e| self.describe(&e))?
                 .size;
@@ -183,9 +165,11 @@ impl Object {
 
     pub(crate) async fn exists(&self) -> Result<bool> {
         let head = async {
-            let _request = self.gate.request().await;
-            self.gate
-                .in_time(self.store.head(&self.path()?))
+            let (store, path) = self.address().await?;
+            let _request = self.access.gate.request().await;
+            self.access
+                .gate
+                .in_time(store.head(&path))
                 .await?
                 .map_err(|error| self.describe(&error))
         };
@@ -195,11 +179,12 @@ impl Object {
     /// The files and folders directly in this folder.
     pub(crate) async fn list(&self) -> Result<Listing> {
         let list = async {
-            let _request = self.gate.request().await;
+            let (store, path) = self.address().await?;
+            let _request = self.access.gate.request().await;
             // A large folder takes many pages, and the client shows none until it has all.
             let pages = tokio::time::timeout(
-                self.gate.timeout * 10,
-                self.store.list_with_delimiter(Some(&self.path()?)),
+                self.access.gate.timeout * 10,
+                store.list_with_delimiter(Some(&path)),
             )
             .await;
             let pages = pages.map_err(|_| {
@@ -240,7 +225,7 @@ impl Object {
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
             .map(std::io::Error::kind)
             .next();
-        let text = self.secrets.scrub(&without_xml(&with_sources(error)));
+        let text = self.access.properties.scrub(&without_xml(&with_sources(error)));
         let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
             || io == Some(Io::PermissionDenied);
         if denied || text.contains("ExpiredToken") {
@@ -284,10 +269,15 @@ impl Body<'_> {
     pub(crate) const CHUNK: u64 = 512 << 10;
 
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>> {
+        self.next_chunk(Self::CHUNK).await
+    }
+
+    /// `most` bounds a read of a local file. A stream chooses its own chunks.
+    async fn next_chunk(&mut self, most: u64) -> Result<Option<Bytes>> {
         if self.range.is_empty() {
             // Reaching the stream's end hands its connection back for the next request.
             if let Source::Stream(stream) = &mut self.source {
-                self.object.gate.in_time(stream.next()).await.ok();
+                self.object.access.gate.in_time(stream.next()).await.ok();
                 self.source = Source::Stream(futures::stream::empty().boxed());
             }
             return Ok(None);
@@ -298,16 +288,18 @@ impl Body<'_> {
         let left = self.range.end - self.range.start;
         let chunk = match &mut self.source {
             Source::File(file) => {
-                let (file, start, length) =
-                    (Arc::clone(file), self.range.start, left.min(Self::CHUNK));
-                let read = SpawnedTask::spawn_blocking(move || read_at(&file, start, length));
+                // Allocated here: a buffer stays with its thread's heap, and blocking threads are many.
+                let (file, start, buffer) =
+                    (Arc::clone(file), self.range.start, vec![0; left.min(most) as usize]);
+                let read = SpawnedTask::spawn_blocking(move || read_at(&file, start, buffer));
                 self.object
+                    .access
                     .gate
                     .in_time(read)
                     .await??
                     .map_err(|error| broke_off(error.to_string()))?
             }
-            Source::Stream(stream) => match self.object.gate.in_time(stream.next()).await? {
+            Source::Stream(stream) => match self.object.access.gate.in_time(stream.next()).await? {
                 Some(chunk) => {
                     chunk.map_err(|error| broke_off(self.object.describe(&error).to_string()))?
                 }
@@ -322,7 +314,7 @@ impl Body<'_> {
     }
 
     pub(crate) async fn collect(mut self) -> Result<Bytes> {
-        let first = self.next().await?.unwrap_or_default();
+        let first = self.next_chunk(u64::MAX).await?.unwrap_or_default();
         let Some(second) = self.next().await? else { return Ok(first) };
         let mut all = Vec::with_capacity(
             first.len() + second.len() + (self.range.end - self.range.start) as usize,
@@ -336,9 +328,9 @@ impl Body<'_> {
     }
 }
 
-fn read_at(mut file: &std::fs::File, start: u64, length: u64) -> std::io::Result<Bytes> {
+fn read_at(mut file: &std::fs::File, start: u64, mut bytes: Vec<u8>) -> std::io::Result<Bytes> {
     file.seek(SeekFrom::Start(start))?;
-    let mut bytes = vec![0; length as usize];
+
     file.read_exact(&mut bytes)?;
     Ok(bytes.into())
 }

@@ -122,6 +122,28 @@ impl Stores {
     }
 }
 
+/// The way into one bucket or file system.
+#[derive(Debug)]
+pub(crate) struct Access {
+    pub(crate) id: StoreId,
+    pub(crate) gate: Arc<Gate>,
+    pub(super) properties: Properties,
+    store: Arc<LazyStore>,
+    stores: Arc<Stores>,
+}
+
+impl Access {
+    pub(super) async fn store(&self, location: &Location) -> Result<&dyn ObjectStore> {
+        // Boxed, because the cloud builders' futures are large and seldom run.
+        let build = || {
+            Box::pin(async {
+                self.gate.in_time(self.stores.build(location, &self.properties)).await?
+            })
+        };
+        Ok(self.store.get_or_try_init(build).await?.as_ref())
+    }
+}
+
 /// The stores as one table sees them, with its catalog's settings and its own credentials.
 #[derive(Debug, Clone)]
 pub(crate) struct Storage {
@@ -147,22 +169,30 @@ impl Storage {
         }
     }
 
-    /// Finds the store. It sends no request for the object.
-    pub(crate) async fn open(&self, location: Location) -> Result<Object> {
+    /// Chooses the store. One of our own is not built before its first request, so a query that a
+    /// catalog's reply answers needs no access to storage.
+    pub(crate) fn open(&self, location: Location) -> Object {
         let stores = &self.stores;
-        if let Some(store) = stores.registered(&location) {
-            let id = StoreId::Host(Arc::clone(&store));
-            return Ok(Object::new(store, id, location, stores.gate(), Properties::default()));
-        }
-        let properties = self.properties_for(&location);
-        let slot = Arc::clone(
-            stores.own.lock().get_or_insert((location.root(), properties.clone()), Arc::default),
-        );
-        // Boxed, because the cloud builders' futures are large and seldom run.
-        let store = slot.get_or_try_init(|| Box::pin(stores.build(&location, &properties))).await;
-        let store = store.map_err(|error| error.context(format!("cannot open {location}")))?;
-        let id = StoreId::Endpoint(properties.first(&ENDPOINT_KEYS).map(str::to_owned));
-        Ok(Object::new(Arc::clone(store), id, location, stores.gate(), properties))
+        let (id, store, properties) = match stores.registered(&location) {
+            Some(store) => (
+                StoreId::Host(Arc::clone(&store)),
+                Arc::new(LazyStore::new_with(Some(store))),
+                Properties::default(),
+            ),
+            None => {
+                let properties = self.properties_for(&location);
+                let key = (location.root(), properties.clone());
+                let store = Arc::clone(stores.own.lock().get_or_insert(key, Arc::default));
+                (
+                    StoreId::Endpoint(properties.first(&ENDPOINT_KEYS).map(str::to_owned)),
+                    store,
+                    properties,
+                )
+            }
+        };
+        let access =
+            Access { id, gate: stores.gate(), properties, store, stores: Arc::clone(stores) };
+        Object { access: Arc::new(access), location }
     }
 
     fn properties_for(&self, location: &Location) -> Properties {

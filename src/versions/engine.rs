@@ -18,7 +18,7 @@ use crate::catalog::Catalogs;
 use crate::storage::{Gate, Stores};
 
 /// The most that read buffers hold at once, in a session without a smaller memory limit.
-const BYTES_IN_FLIGHT: u32 = 64 << 20;
+const BYTES_IN_FLIGHT: u32 = 48 << 20;
 
 /// The `iceberg.*` settings.
 #[derive(Debug, Clone, Copy)]

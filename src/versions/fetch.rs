@@ -76,7 +76,7 @@ impl Fetcher {
         }
         let context = &self.pin.context;
         let key = Key {
-            store: self.current.target.file.store_id.clone(),
+            store: self.current.target.file.access.id.clone(),
             folder: Arc::clone(&self.folder),
             table_uuid: self.table_uuid.clone(),
             file: Arc::clone(&version.file),

@@ -139,7 +139,7 @@ impl Pin {
             }
         };
         let storage = Storage::new(&engine.stores, &pointer.properties, pointer.scoped);
-        let mut file = storage.open(location).await?;
+        let mut file = storage.open(location);
         if pointer.is_folder {
             file = folder::current_file(&file, &self.context).await?;
         }
@@ -263,7 +263,7 @@ impl Pin {
                 return Ok(None);
             }
         }
-        target.storage.open(place).await.map(Some)
+        Ok(Some(target.storage.open(place)))
     }
 
     /// Names the table in an error, unless the error names its file and nothing else would.

@@ -135,7 +135,7 @@ impl Progress<'_> {
         loop {
             self.rounds += 1;
             let buffered = (head - self.position).min(Body::CHUNK) + tail;
-            let permit = object.gate.buffer(buffered).await;
+            let permit = object.access.gate.buffer(buffered).await;
             let buffer = self.reserve(buffered)?;
             let fetch_tail = async {
                 if tail == 0 {
@@ -184,7 +184,7 @@ impl Progress<'_> {
                     let lacking = self.parser()?.lacking();
                     let wanted = self.reader.wanted - (self.reader.wanted.awaited() - lacking);
                     let found = off_runtime(bytes.len() > INLINE_BYTES, move || {
-                        parse_tail(&bytes, start, wanted, prove_end)
+                        parse_tail(&bytes, start, wanted)
                     })
                     .await?;
                     if let Some(found) = found.filter(|found| found.found.contains(lacking)) {
@@ -210,7 +210,7 @@ impl Progress<'_> {
     /// Streams through to the file's end.
     async fn rest(mut self, object: &Object, part: Part) -> Result<Option<File>> {
         self.rounds += 1;
-        let _permit = object.gate.buffer(Body::CHUNK).await;
+        let _permit = object.access.gate.buffer(Body::CHUNK).await;
         let Some(body) = object.get(part).await? else { return Ok(None) };
         let _buffer = self.reserve((body.range.end - body.range.start).min(Body::CHUNK))?;
         self.consume(body, false).await?;

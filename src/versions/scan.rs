@@ -178,19 +178,22 @@ impl Scan {
         ) {
             return Ok(true);
         }
+        let logs = self.also_read(version, Fields::METADATA_LOG | Fields::SNAPSHOT_LOG).await?;
+        Ok(logs.is_none_or(|logs| {
+            predecessors(&logs, &version.file).next().is_some() || logs.snapshot_log.len() > 1
+        }))
+    }
+
+    /// Reads other fields than the scan's own from one version. `None` if it is missing.
+    pub(crate) async fn also_read(
+        &self,
+        version: &Version,
+        fields: Fields,
+    ) -> Result<Option<Arc<Metadata>>> {
         let current = self.pin.current(Fields::TABLE_UUID, &self.metrics).await?;
-        let logs = Fetcher::new(
-            &self.pin,
-            &current,
-            Fields::METADATA_LOG | Fields::SNAPSHOT_LOG,
-            &self.metrics,
-        );
-        Ok(match logs.fetch(version).await? {
-            Outcome::Found(metadata) => {
-                predecessors(&metadata, &version.file).next().is_some()
-                    || metadata.snapshot_log.len() > 1
-            }
-            Outcome::Missing(_) => true,
+        Ok(match Fetcher::new(&self.pin, &current, fields, &self.metrics).fetch(version).await? {
+            Outcome::Found(metadata) => Some(metadata),
+            Outcome::Missing(_) => None,
         })
     }
 

@@ -107,7 +107,9 @@ impl Shell {
                             name.parse().map_err(|cause| exec_datafusion_err!("{cause}"))?
                     }
                     _ => {
-                        return exec_err!("write \\pset format csv, or tsv, table, json or nd-json");
+                        return exec_err!(
+                            "write \\pset format csv, or tsv, table, json or nd-json"
+                        );
                     }
                 }
                 notices::say(&format!("Output format is {:?}.", self.options.format));

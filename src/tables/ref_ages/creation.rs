@@ -88,6 +88,11 @@ impl Tracker {
         );
     }
 
+    /// Whether no readable version has come yet.
+    pub(super) fn is_at_start(&self) -> bool {
+        self.refs.is_none()
+    }
+
     pub(super) fn into_refs(self) -> BTreeMap<String, (Ref, Creation)> {
         self.refs.unwrap_or_default()
     }

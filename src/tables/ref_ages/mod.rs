@@ -82,6 +82,15 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
         if !scan.request.needs.each.is_empty() && !all_recorded {
             let mut versions = scan.versions();
             while let Some(loaded) = versions.try_next().await? {
+                // A commit before the oldest readable version may bear a later time than it does.
+                if tracker.is_at_start()
+                    && loaded.get(|oldest| !oldest.refs().is_empty()) == Some(true)
+                {
+                    let own_log = scan.also_read(&loaded.version, Fields::METADATA_LOG).await?;
+                    for entry in own_log.iter().flat_map(|oldest| &oldest.metadata_log) {
+                        tracker.advance(entry.timestamp_ms, None);
+                    }
+                }
                 tracker.advance(loaded.version.timestamp_ms, loaded.metadata.as_deref());
             }
         } else {

@@ -1,0 +1,101 @@
+"""The processes that the benchmark measures: our shell, and the slow store."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+# A version: its file's name, its snapshot and its properties.
+Row = tuple[str, int | None, dict[str, str]]
+END = '{"end_of_statement":1}\n'
+
+
+class Process:
+    def __init__(self, command: list[str], env: dict[str, str] | None = None) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
+        assert self.process.stdin and self.process.stdout
+        self.stdin, self.stdout = self.process.stdin, self.process.stdout
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def peak_mb(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+class Store(Process):
+    """slow_s3.py at its default of 30 ms."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__([sys.executable, str(Path(__file__).with_name("slow_s3.py")), str(root)])
+        self.endpoint = self.stdout.readline().strip()
+
+    def stats(self) -> dict[str, int]:
+        """The counts since the last call."""
+        with urllib.request.urlopen(f"{self.endpoint}/_stats") as reply:
+            counts: dict[str, int] = json.load(reply)
+            return counts
+
+
+class Shell(Process):
+    """The shell, fed through a pipe. A time runs from sending SQL to receiving its last row."""
+
+    def __init__(self, binaries: Path, store: Store, cache: bool = False) -> None:
+        env = {
+            "AWS_ENDPOINT_URL": store.endpoint,
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_ACCESS_KEY_ID": "key",
+            "AWS_SECRET_ACCESS_KEY": "secret",
+            "AWS_REGION": "us-east-1",
+            "HOME": str(binaries),
+        }
+        super().__init__([str(binaries / "iceberg-history"), "-q", "--format", "nd-json"], env)
+        self.run("SELECT 1" if cache else "SET iceberg.cache_bytes = 0")
+
+    def run(self, sql: str) -> list[str]:
+        """The rows, as JSON. The marker that ends them is a query too, and is timed with them."""
+        self.stdin.write(f"{sql}; SELECT 1 AS end_of_statement;\n")
+        self.stdin.flush()
+        lines = []
+        while (line := self.stdout.readline()) != END:
+            if not line:
+                raise RuntimeError(f"the shell ended during: {sql}")
+            lines.append(line)
+        return lines
+
+    def open(self, file: str) -> None:
+        self.run(f"CREATE OR REPLACE EXTERNAL TABLE t STORED AS ICEBERG LOCATION '{file}'")
+
+    def property_log(self) -> list[str]:
+        return self.run("SELECT * FROM t.table_properties_log")
+
+
+def rows_of(lines: list[str]) -> list[Row]:
+    parsed = map(json.loads, lines)
+    return [(Path(r["file"]).name, r["latest_snapshot_id"], r["properties"]) for r in parsed]
+
+
+def median_seconds(run: Callable[[], Any], runs: int) -> float:
+    """Call it after a first run, so that connections and the page cache are warm for everyone."""
+    seconds = []
+    for _ in range(runs):
+        began = time.perf_counter()
+        run()
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)

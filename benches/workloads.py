@@ -1,0 +1,75 @@
+"""Writes each synthetic workload the first time that it is asked for."""
+
+import gzip
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from make_tables import JAVA, SHAPES, Shape, write_table
+
+BUCKET = "bench"
+
+
+class Workloads:
+    """Tables under ROOT/bench, recorded as living in s3://bench."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        (root / BUCKET).mkdir(parents=True, exist_ok=True)
+
+    def once(self, name: str, write: Callable[[Path], str]) -> str:
+        done = self.root / f"{name}.done"
+        if not done.exists():
+            done.write_text(write(self.root / BUCKET / name))
+        return done.read_text()
+
+    def local(self, file: str) -> str:
+        return file.replace("s3:/", str(self.root))
+
+    def size(self, file: str) -> int:
+        return sum(entry.stat().st_size for entry in Path(self.local(file)).parent.iterdir())
+
+    def table(self, name: str, scale: int = 1, shape: Shape | None = None) -> str:
+        """The current file's location in the store."""
+        folder = name if scale == 1 else f"{name}_x{scale}"
+        location = f"s3://{BUCKET}/{folder}"
+        return self.once(folder, lambda at: write_table(at, location, shape or SHAPES[name], scale))
+
+    def huge_file(self) -> str:
+        """Two versions of about 250 MB each."""
+        return self.table("huge", 64, replace(SHAPES["streaming"], versions=2))
+
+    def bomb(self, name: str, opening: bytes, filler: bytes) -> str:
+        """A small gzip file that inflates to 4 GiB."""
+
+        def write(folder: Path) -> str:
+            folder.mkdir(exist_ok=True)
+            block = gzip.compress(filler * ((16 << 20) // len(filler)))
+            (folder / "v1.metadata.json").write_bytes(gzip.compress(opening) + block * 256)
+            return f"s3://{BUCKET}/{name}/v1.metadata.json"
+
+        return self.once(name, write)
+
+    def catalog(self, tables: int) -> str:
+        """The URI of a SQL catalog `lake` with that many tables of 10 versions, 100 a namespace."""
+
+        def write(folder: Path) -> str:
+            shape = Shape(JAVA, versions=10, snapshots=10, columns=10)
+            rows = []
+            for n in range(tables):
+                file = write_table(folder / f"t{n}", f"s3://{BUCKET}/{folder.name}/t{n}", shape, 1)
+                rows.append((f"ns{n // 100}", f"t{n}", file))
+            (folder / "catalog.db").unlink(missing_ok=True)
+            with closing(sqlite3.connect(folder / "catalog.db")) as db, db:
+                db.executescript(
+                    "CREATE TABLE iceberg_namespace_properties (catalog_name, namespace);"
+                    "CREATE TABLE iceberg_tables (catalog_name TEXT, table_namespace TEXT,"
+                    " table_name TEXT, metadata_location TEXT,"
+                    " PRIMARY KEY (catalog_name, table_namespace, table_name))"
+                )
+                db.executemany("INSERT INTO iceberg_tables VALUES ('lake', ?, ?, ?)", rows)
+            return f"sqlite:///{folder}/catalog.db"
+
+        return self.once(f"catalog_{tables}", write)

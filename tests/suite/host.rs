@@ -1,0 +1,205 @@
+//! Living in a host's session: its own tables keep working, and each statement sees one version.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::CreateExternalTable;
+use datafusion::prelude::*;
+
+use crate::support::table::*;
+use crate::support::{Db, lines};
+
+async fn plain(ctx: &SessionContext, sql: &str) -> Vec<String> {
+    lines(&ctx.sql(sql).await.unwrap().collect().await.unwrap())
+}
+
+async fn answer() -> Arc<dyn TableProvider> {
+    SessionContext::new().sql("SELECT 42 AS answer").await.unwrap().into_view()
+}
+
+#[tokio::test]
+async fn plain_ctx_sql_knows_every_spelling_of_up_to_three_parts() {
+    let ctx = SessionContext::new();
+    plain(&ctx, "CREATE SCHEMA ns").await;
+    plain(&ctx, "CREATE TABLE earlier AS SELECT 1").await;
+    let id = ctx.session_id();
+    let db = Db::over(ctx.clone()).await;
+    Table::new(2).at("w/ns/t").write(&db.store);
+    for name in ["t", "ns.t"] {
+        plain(
+            &ctx,
+            &format!("CREATE EXTERNAL TABLE {name} STORED AS ICEBERG LOCATION 's3a://b/w/ns/t'"),
+        )
+        .await;
+    }
+    plain(&ctx, "SET iceberg.catalog.lake.uri = 's3://b/w'").await;
+    let names = [
+        "t.refs",
+        "t$refs",
+        "\"t$refs\"",
+        "T.REFS",
+        "ns.t.refs",
+        "ns.t$refs",
+        "public.t.refs",
+        "datafusion.ns.t$refs",
+        "lake.ns.t$refs",
+    ];
+    for name in
+        names.into_iter().chain(["iceberg_refs('s3n://b/w/ns/t/')", "iceberg_refs('lake.ns.t')"])
+    {
+        assert_eq!(plain(&ctx, &format!("SELECT snapshot_id FROM {name}")).await, ["2"], "{name}");
+    }
+    assert_eq!(
+        (plain(&ctx, "SELECT * FROM earlier").await, ctx.session_id()),
+        (vec!["1".into()], id)
+    );
+
+    plain(&ctx, "SET datafusion.catalog.default_catalog = 'lake'").await;
+    plain(&ctx, "SET datafusion.catalog.default_schema = 'ns'").await;
+    for name in ["t.refs", "ns.t.refs", "ns.t$refs"] {
+        assert_eq!(plain(&ctx, &format!("SELECT snapshot_id FROM {name}")).await, ["2"], "{name}");
+    }
+}
+
+#[tokio::test]
+async fn registering_twice_keeps_the_first_registration() {
+    let db = Db::with(&Table::new(2)).await;
+    let again = datafusion_iceberg_history::register(&db.ctx).unwrap();
+    assert_eq!(again.sql(NUMBERS).await.unwrap().count().await.unwrap(), 2);
+}
+
+#[tokio::test]
+async fn data_queries_reach_the_hosts_provider() {
+    let db = Db::with(&Table::new(2)).await;
+    db.fails("SELECT * FROM t", &["t.<table>", "table_properties_log, refs"]).await;
+    db.ctx.register_table("t", answer().await).unwrap();
+    assert_eq!(db.one("SELECT answer, snapshot_id FROM t, t.refs").await, "42|2");
+
+    db.rows("CREATE DATABASE lake").await;
+    db.rows("CREATE SCHEMA lake.ns").await;
+    db.ctx.register_table("lake.ns.t", answer().await).unwrap();
+    Table::new(3).at("w/ns/t").write(&db.store);
+    db.set("catalog.lake.uri = 's3://b/w'").await;
+    assert_eq!(db.one("SELECT answer, snapshot_id FROM lake.ns.t, lake.ns.t.refs").await, "42|3");
+}
+
+#[derive(Debug)]
+struct HostFactory;
+
+#[async_trait]
+impl TableProviderFactory for HostFactory {
+    async fn create(
+        &self,
+        _: &dyn Session,
+        _: &CreateExternalTable,
+    ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
+        Ok(answer().await)
+    }
+}
+
+#[tokio::test]
+async fn the_hosts_iceberg_factory_goes_on_serving_data() {
+    let state = SessionStateBuilder::new()
+        .with_default_features()
+        .with_table_factory("ICEBERG".into(), Arc::new(HostFactory));
+    let db = Db::over(SessionContext::new_with_state(state.build())).await;
+    let file = Table::new(2).write(&db.store);
+    db.rows(&format!("CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION '{file}'")).await;
+    assert_eq!(db.one("SELECT answer, snapshot_id FROM t, t.refs").await, "42|2");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_view_a_subquery_and_a_dataframe_each_see_the_newest_version_and_only_one() {
+    let db = Db::new().await;
+    Table::new(1).write(&db.store);
+    db.open("s3://b/t");
+    db.rows("CREATE VIEW v AS SELECT snapshot_id FROM t.refs").await;
+    // A writer commits each time that anyone has looked for the newest version and begins to read it.
+    db.store.before_read(|store, key, options| {
+        let newest: usize =
+            String::from_utf8_lossy(&store.file("t/metadata/version-hint.text").unwrap())
+                .parse()
+                .unwrap();
+        if !options.head && key.ends_with(&format!("v{newest}.metadata.json")) {
+            let table = Table::new(newest + 1);
+            store.put_file(&table.key(newest + 1), table.text(newest + 1));
+            store.put_file("t/metadata/version-hint.text", (newest + 1).to_string());
+        }
+        Ok(())
+    });
+    let sql = "SELECT v.snapshot_id, (SELECT count(*) FROM t.versions), i.current_snapshot_id \
+               FROM v, iceberg_table_info('s3://b/t/') i WHERE v.snapshot_id IN (SELECT snapshot_id FROM t.history)";
+    assert_eq!(db.one(sql).await, "1|1|1");
+    let frame = db.ctx.sql(sql).await.unwrap();
+    assert_eq!(lines(&frame.clone().collect().await.unwrap()), ["2|2|2"]);
+    assert_eq!(lines(&frame.collect().await.unwrap()), ["3|3|3"]);
+
+    let frame = db
+        .ctx
+        .table("t.table_properties_log")
+        .await
+        .unwrap()
+        .filter(col("file").like(lit("%v4%")))
+        .unwrap();
+    assert_eq!(
+        lines(&frame.select_columns(&["latest_snapshot_id"]).unwrap().collect().await.unwrap()),
+        ["4"]
+    );
+}
+
+#[tokio::test]
+async fn columns_have_the_contracts_names_types_and_nullability() {
+    let contract = [
+        "timestamp:t! file:s! latest_snapshot_id:l properties:m",
+        "name:s! type:s! snapshot_id:l! max_reference_age_in_ms:l min_snapshots_to_keep:i max_snapshot_age_in_ms:l created_at:t",
+        "key:s! value:s",
+        "timestamp:t! file:s! latest_snapshot_id:l latest_schema_id:i latest_sequence_number:l properties:m",
+        "committed_at:t! snapshot_id:l! parent_id:l operation:s manifest_list:s summary:m",
+        "made_current_at:t! snapshot_id:l! parent_id:l is_current_ancestor:b!",
+        "position:l! timestamp:t! file:s! valid_until:t missing:b!",
+        "metadata_location:s location:s table_uuid:s format_version:i current_snapshot_id:l last_updated_at:t! known_since:t! truncated:b! missing_versions:l!",
+        "position:l! timestamp:t! file:s! latest_snapshot_id:l key:s! change:s! old_value:s new_value:s previous_timestamp:t missing_versions:l!",
+        "position:l! timestamp:t! file:s! name:s! type:s! change:s! old_snapshot_id:l snapshot_id:l previous_timestamp:t missing_versions:l!",
+        "position:l! timestamp:t! file:s! kind:s! subject:s change:s! old_value:s new_value:s previous_timestamp:t missing_versions:l!",
+        "name:s! type:s! snapshot_id:l! snapshot_committed_at:t created_earliest:t created_latest:t! evidence:s! expires_at:t pinned_snapshots:l! oldest_pinned_at:t",
+        "requested_time:s completion_time:s action:s hudi_state:s state:s iceberg_status:s! data_visible:b snapshot_id:l committed_at:t note:s",
+        "rule:s! applies_to:s! status:s! found:s remedy:s",
+        "position:l! timestamp:t! file:s! dml_enabled:b management_enabled:b failed_rules:a blocking_refs:a",
+    ];
+    let db = Db::with(&Table::new(3)).await;
+    for (table, expected) in crate::support::TABLES.iter().zip(contract) {
+        let frame = db.ctx.table(format!("t.{table}")).await.unwrap();
+        let column = |field: &Arc<datafusion::arrow::datatypes::Field>| {
+            let types = [
+                ("Timestamp(µs, \"UTC\")", "t"),
+                ("Utf8", "s"),
+                ("Int64", "l"),
+                ("Int32", "i"),
+                ("Boolean", "b"),
+                ("Map(", "m"),
+                ("List(Utf8)", "a"),
+            ];
+            let (_, letter) = types
+                .iter()
+                .find(|(name, _)| field.data_type().to_string().starts_with(name))
+                .unwrap();
+            format!("{}:{letter}{}", field.name(), if field.is_nullable() { "" } else { "!" })
+        };
+        assert_eq!(
+            frame.schema().fields().iter().map(column).collect::<Vec<_>>().join(" "),
+            expected
+        );
+
+        // A column alone must ask for all the fields that it needs.
+        let all = db.json(&format!("SELECT * FROM t.{table}")).await;
+        for name in frame.schema().fields().iter().map(|field| field.name()) {
+            let alone = db.json(&format!("SELECT \"{name}\" FROM t.{table}")).await;
+            assert!(
+                alone.iter().map(|row| &row[name]).eq(all.iter().map(|row| &row[name])),
+                "{table}.{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The integration tests, in one binary because each one takes long to link.
+//! Tables that a test builds are constructed; `java`, `corpus` and parts of `hudi` read real ones.
+
+mod all_tables;
+mod corpus;
+mod faults;
+mod folders;
+mod glue;
+mod histories;
+mod hive;
+mod host;
+mod hudi;
+mod java;
+mod limits;
+mod odd_files;
+mod reads;
+mod rest;
+mod shell;
+mod support;
+mod walk;

@@ -1,0 +1,188 @@
+//! A session over an in-memory store, and its answers in forms that are easy to compare.
+
+pub mod http;
+pub mod store;
+pub mod table;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::json::{WriterBuilder, writer::JsonArray};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::error::Result;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion_iceberg_history::{Event, IcebergHistory, register};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use self::store::TestStore;
+
+pub const TABLES: [&str; 15] = [
+    "table_properties_log",
+    "refs",
+    "properties",
+    "metadata_log_entries",
+    "snapshots",
+    "history",
+    "versions",
+    "table_info",
+    "property_changes",
+    "ref_changes",
+    "metadata_changes",
+    "ref_ages",
+    "hudi_timeline",
+    "biglake_checks",
+    "biglake_log",
+];
+
+#[derive(Clone)]
+pub struct Db {
+    pub ctx: SessionContext,
+    pub history: IcebergHistory,
+    /// Registered as `s3://b`.
+    pub store: Arc<TestStore>,
+    pub warnings: Arc<Mutex<Vec<String>>>,
+}
+
+impl Db {
+    /// With the cache off, so that every query shows its reads.
+    pub async fn new() -> Self {
+        let config = SessionConfig::new().with_information_schema(true).with_target_partitions(4);
+        Self::over(SessionContext::new_with_config(config)).await
+    }
+
+    pub async fn over(ctx: SessionContext) -> Self {
+        let store = Arc::new(TestStore::default());
+        ctx.register_object_store(&"s3://b".parse().unwrap(), store.clone());
+        let history = register(&ctx).unwrap();
+        let warnings = Arc::new(Mutex::new(Vec::new()));
+        let heard = warnings.clone();
+        history.on_event(move |event| {
+            heard
+                .lock()
+                .extend((!matches!(event, Event::Progress { .. })).then(|| event.to_string()))
+        });
+        let db = Self { ctx, history, store, warnings };
+        db.set("cache_bytes = 0").await;
+        db
+    }
+
+    /// With `table` written to the store and named `t`, by its current file.
+    pub async fn with(table: &table::Table) -> Self {
+        let db = Self::new().await;
+        db.open(&table.write(&db.store));
+        db
+    }
+
+    pub fn open(&self, location: &str) {
+        self.history.register_table("t", location).unwrap();
+    }
+
+    pub async fn set(&self, setting: &str) {
+        self.rows(&format!("SET iceberg.{setting}")).await;
+    }
+
+    pub async fn batches(&self, sql: &str) -> Result<Vec<RecordBatch>> {
+        self.history.sql(sql).await?.collect().await
+    }
+
+    /// Each row's values, joined by `|`.
+    pub async fn rows(&self, sql: &str) -> Vec<String> {
+        lines(&self.batches(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}")))
+    }
+
+    pub async fn one(&self, sql: &str) -> String {
+        self.rows(sql).await.join("\n")
+    }
+
+    /// Each row as an object, with times in milliseconds.
+    pub async fn json(&self, sql: &str) -> Vec<Value> {
+        let mut writer =
+            WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+        for batch in self.batches(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}")) {
+            let columns =
+                batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
+                    match column.data_type() {
+                        DataType::Timestamp(_, zone) => {
+                            let ms = cast(
+                                column,
+                                &DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+                            )
+                            .unwrap();
+                            (field.name(), cast(&ms, &DataType::Int64).unwrap())
+                        }
+                        _ => (field.name(), column.clone()),
+                    }
+                });
+            writer.write(&RecordBatch::try_from_iter(columns).unwrap()).unwrap();
+        }
+        writer.finish().unwrap();
+        serde_json::from_slice(&writer.into_inner()).unwrap()
+    }
+
+    pub async fn error(&self, sql: &str) -> String {
+        match self.batches(sql).await {
+            Ok(batches) => panic!("{sql} gave {:?}", lines(&batches)),
+            Err(error) => error.strip_backtrace(),
+        }
+    }
+
+    /// Asserts that `sql` fails with an error that has all of `words`.
+    pub async fn fails(&self, sql: &str, words: &[&str]) {
+        assert_has(&self.error(sql).await, words);
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in: {text}");
+    }
+}
+
+pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
+    let options = FormatOptions::new().with_null("NULL");
+    let mut lines = Vec::new();
+    for batch in batches {
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+            .collect();
+        lines.extend((0..batch.num_rows()).map(|row| {
+            columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|")
+        }));
+    }
+    lines
+}
+
+/// Other projects' files, which lie beside the checkout and are never copied into it.
+pub fn shared(path: &str) -> PathBuf {
+    let path =
+        PathBuf::from(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join("shared").join(path);
+    assert!(path.exists(), "this test needs {}", path.display());
+    path
+}
+
+/// SplitMix64: the same numbers for a seed on every platform and with every version of `rand`.
+pub struct Rng(pub u64);
+
+impl Rng {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ (mixed >> 31)) % bound as u64) as usize
+    }
+
+    pub fn one_in(&mut self, odds: usize) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
