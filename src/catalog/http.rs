@@ -198,6 +198,7 @@ impl Reply {
                     format!("access denied: {answer}; check the catalog's credentials"),
                 )
             }
+            (400, _) => Error::config(answer),
             (_, Some(wait)) => {
                 Error::unavailable(format!("{answer}, and asks to wait {} s", wait.as_secs()))
             }

@@ -33,7 +33,9 @@ pub(crate) enum Fault {
         "it has Iceberg format version {0}, and this release reads versions 1 to {MAX_FORMAT_VERSION}; upgrade iceberg-history"
     )]
     FormatVersion(i64),
-    #[error("its `{key}` cannot be read: {what}; queries that do not need that field still work")]
+    #[error(
+        "its `{key}` cannot be read: {what}; every query that needs that field fails until it is mended"
+    )]
     Field { key: &'static str, what: String },
     #[error(
         "it holds more than {0} bytes; if that is a real metadata file, raise iceberg.max_file_bytes"

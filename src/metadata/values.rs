@@ -204,7 +204,10 @@ fn text(json: &RawValue) -> Parsed<Option<String>> {
 /// An integer, bare or quoted. It never passes through a double, which holds only 53 bits.
 fn integer(json: &RawValue) -> Parsed<i64> {
     use std::num::IntErrorKind::{NegOverflow, PosOverflow};
-    json.get().trim_matches('"').parse::<i64>().map_err(|error| match error.kind() {
+    let text = json.get().trim_matches('"');
+    // A tool that writes `2.0` has used a double, so only a number that fits one is still exact.
+    let exact = text.strip_suffix(".0").filter(|whole| whole.len() <= 15);
+    exact.unwrap_or(text).parse::<i64>().map_err(|error| match error.kind() {
         PosOverflow | NegOverflow => {
             format!(
                 "{} is past the signed 64-bit range of Iceberg's ids and numbers",

@@ -100,7 +100,10 @@ impl IcebergHistory {
         match state.statement_to_plan(statement).await {
             Ok(
                 plan @ LogicalPlan::Ddl(
-                    DdlStatement::CreateCatalogSchema(_) | DdlStatement::CreateCatalog(_),
+                    DdlStatement::CreateCatalogSchema(_)
+                    | DdlStatement::CreateCatalog(_)
+                    | DdlStatement::CreateMemoryTable(_)
+                    | DdlStatement::CreateView(_),
                 ),
             ) => names::without_stand_ins(self.ctx.execute_logical_plan(plan)).await,
             Ok(plan) => self.ctx.execute_logical_plan(plan).await,

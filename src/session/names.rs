@@ -18,7 +18,7 @@ tokio::task_local! {
     static NO_STAND_INS: ();
 }
 
-/// Runs `CREATE SCHEMA t` without the table `t` passing for that schema.
+/// Runs `CREATE SCHEMA t`, or `CREATE TABLE t.refs` in it, without the table `t` taking those names.
 pub(super) async fn without_stand_ins<T>(work: impl Future<Output = T>) -> T {
     NO_STAND_INS.scope((), work).await
 }
@@ -180,12 +180,11 @@ impl CatalogProvider for Catalog {
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         let host = self.host.as_ref().and_then(|host| host.schema(name));
-        if !stand_ins_allowed() {
-            return host;
-        }
-        let owner = self.table_standing_in(name);
+
+        let owner = self.table_standing_in(name).filter(|_| stand_ins_allowed());
         let attached = self.names.engine.catalogs.get(&self.name);
-        let exists = host.is_some() || owner.is_some() || attached.is_some();
+        let exists =
+            host.is_some() || owner.is_some() || (attached.is_some() && stand_ins_allowed());
         let place = (self.name.clone(), name.to_owned());
         exists.then(|| {
             Arc::new(Schema { names: Arc::clone(&self.names), place, host, attached, owner }) as _

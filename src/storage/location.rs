@@ -26,21 +26,25 @@ impl Location {
         }
         let (scheme, rest) = split_scheme(text).unwrap_or(("", text));
         let scheme = scheme.to_ascii_lowercase();
-        let trimmed = match text.trim_end_matches('/') {
-            bare if bare.is_empty() || bare.ends_with(':') => text.to_owned(),
-            trimmed => trimmed.to_owned(),
-        };
+        let trimmed = text.trim_end_matches('/').to_owned();
         if scheme.is_empty() || scheme == "file" {
             let path = match rest.strip_prefix("//") {
                 // What follows `file://` is no host, but for `localhost`: PyIceberg puts relative paths there.
+                Some("localhost") if !scheme.is_empty() => "/",
                 Some(path) if !scheme.is_empty() => {
                     path.strip_prefix("localhost").filter(|p| p.starts_with('/')).unwrap_or(path)
                 }
                 _ => rest,
             };
             let key = local_key(Path::new(path))?;
+            // A folder named `x:` must not turn into a scheme once a name is joined to it.
+            let text = match trimmed.as_str() {
+                "" => "/".into(),
+                bare if bare.ends_with(':') => format!("/{key}"),
+                _ => trimmed,
+            };
             return Ok(Self {
-                text: trimmed,
+                text,
                 scheme: "file".into(),
                 authority: String::new(),
                 key,
@@ -54,13 +58,10 @@ impl Location {
                 "a {scheme}:// location may not hold credentials; give them in the environment or as properties"
             ));
         }
-        Ok(Self {
-            text: trimmed,
-            scheme,
-            authority: authority.into(),
-            key: key.trim_end_matches('/').into(),
-            relative: false,
-        })
+        let key = key.trim_end_matches('/');
+        let text =
+            if key.is_empty() && authority.is_empty() { format!("{scheme}:///") } else { trimmed };
+        Ok(Self { text, scheme, authority: authority.into(), key: key.into(), relative: false })
     }
 
     /// As [`parse`](Self::parse), for what a person typed: a `file:` URL that a tool has
@@ -189,4 +190,22 @@ fn local_key(path: &Path) -> Result<String, String> {
     }
     let parts = resolved.components().filter(|part| *part != Component::RootDir);
     Ok(parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Location;
+
+    /// The first was found by fuzzing.
+    #[test]
+    fn a_joined_location_reads_back_as_the_same_place() {
+        for text in ["folder:", "file://localhost", "file:///", "/", "memory://", "s3://bucket//"] {
+            let child = Location::parse(text).unwrap().join("x");
+            assert_eq!(
+                Location::parse(&child.to_string()).unwrap().canonical(),
+                child.canonical(),
+                "{text}"
+            );
+        }
+    }
 }

@@ -36,7 +36,8 @@ pub fn is_secret_key(key: &str) -> bool {
     ];
     let key = key.to_ascii_lowercase();
     let last_word = key.rsplit(['.', '-', '_']).next().unwrap_or_default();
-    key.contains("header.") || !HARMLESS.contains(&last_word)
+    ["header.", "token", "secret", "password"].iter().any(|word| key.contains(word))
+        || !HARMLESS.contains(&last_word)
 }
 
 impl Properties {

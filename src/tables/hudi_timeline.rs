@@ -92,6 +92,10 @@ async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTa
     if let Some(found) = HudiTable::open(&beside).await? {
         return Ok(Some(found));
     }
+    // A copy's snapshots must not be judged by its original's timeline, which has moved on.
+    if scan.pin.is_copy(&scan.metrics).await? {
+        return Ok(None);
+    }
     for recorded in
         [current.metadata.location.as_deref(), current.metadata.property("write.data.path")]
             .into_iter()

@@ -52,6 +52,7 @@ pub(crate) struct Target {
     pub(super) storage: Storage,
     /// The file's JSON, if a catalog sent it.
     sent: Option<Bytes>,
+    _memory: MemoryReservation,
     pub(crate) catalog: Option<Arc<Attached>>,
     pub(crate) vended_credentials: bool,
     /// The user named this very file, so the table may have moved on.
@@ -144,10 +145,13 @@ impl Pin {
             file = folder::current_file(&file, &self.context).await?;
         }
         let is_fixed = catalog.is_none() && !pointer.is_folder;
+        let memory = self.context.reservation();
+        memory.try_grow(pointer.metadata.as_ref().map_or(0, Bytes::len))?;
         Ok(Target {
             file,
             storage,
             sent: pointer.metadata,
+            _memory: memory,
             catalog,
             vended_credentials: pointer.vended,
             is_fixed,
@@ -233,6 +237,17 @@ impl Pin {
         })
     }
 
+    /// Whether the current file lies elsewhere than the table says that its metadata is.
+    pub(crate) async fn is_copy(&self, metrics: &Metrics) -> Result<bool> {
+        let current = self.current(Fields::LOCATION | Fields::PROPERTIES, metrics).await?;
+        let homes = [
+            current.metadata.location.as_deref(),
+            current.metadata.property("write.metadata.path"),
+        ];
+        let mut homes = homes.into_iter().flatten().filter_map(|home| Location::parse(home).ok());
+        Ok(!homes.any(|home| current.target.file.location.is_under(&home)))
+    }
+
     /// Opens a place that the metadata records, if that is safe: a copy must not answer with its
     /// original's files, and a file in a store must not steer a reader to a local file or a web server.
     pub(crate) async fn open_recorded(
@@ -245,28 +260,14 @@ impl Pin {
         let Some(place) = Location::parse(recorded).ok().filter(|place| !place.relative) else {
             return Ok(None);
         };
-        if place.root() != opened.root() {
-            if place.is_local() || place.scheme.starts_with("http") {
-                return Ok(None);
-            }
-            let current = self.current(Fields::LOCATION | Fields::PROPERTIES, metrics).await?;
-            let homes = [
-                current.metadata.location.as_deref(),
-                current.metadata.property("write.metadata.path"),
-            ];
-            let is_original = homes
-                .into_iter()
-                .flatten()
-                .filter_map(|home| Location::parse(home).ok())
-                .any(|home| opened.is_under(&home));
-            if !is_original {
-                return Ok(None);
-            }
+        let is_store = !place.is_local() && !place.scheme.starts_with("http");
+        if place.root() != opened.root() && (!is_store || self.is_copy(metrics).await?) {
+            return Ok(None);
         }
         Ok(Some(target.storage.open(place)))
     }
 
-    /// Names the table in an error, unless the error names its file and nothing else would.
+    /// Names a catalog's table in an error. A table given by location is named by its file.
     pub(crate) fn blame(&self, error: Error) -> Error {
         match self.source {
             Source::Named { .. } => error.context(format_args!("table {}", self.source)),

@@ -16,7 +16,7 @@ use crate::storage::{Body, Object, Part, Stamp};
 const INLINE_BYTES: usize = 32 << 10;
 /// A streamed read checks the syntax of this much that it does not want, and skims the rest.
 const CHECKED_BYTES: usize = 128 << 10;
-const GROWTH: u64 = 8;
+const GROWTH: u64 = 4;
 const SMALLEST_STEP: u64 = 64 << 10;
 const ATTEMPTS: usize = 3;
 
@@ -79,7 +79,7 @@ impl Reader<'_> {
     /// Parses metadata that is already in memory.
     pub(super) async fn parse(self, json: Bytes) -> Result<File> {
         let mut progress = self.start(Checking::Syntax);
-        let _buffer = progress.reserve(json.len() as u64)?;
+
         progress.feed(json, false).await?;
         Ok(File { plain_size: None, ..progress.finish()? })
     }

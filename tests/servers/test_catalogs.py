@@ -75,7 +75,7 @@ def test_answers_equal_pyicebergs(properties, shell):
     # The file of a commit that failed: it looks newer, and the catalog never pointed to it.
     orders = tables["sales", "orders"]
     folder = orders.metadata_location.rsplit("/", 1)[0]
-    with orders.io.new_output(f"{folder}/00099-failed.metadata.json").create() as file:
+    with orders.io.new_output(f"{folder}/v99.metadata.json").create() as file:
         file.write(b"never read")
     assert_same_answers(shell, "c.sales.orders", orders)
 

@@ -158,7 +158,7 @@ async fn a_file_replaced_or_deleted_between_two_reads_is_never_mixed() {
             Ok(())
         });
     };
-    *db.store.delay.lock() = Duration::ZERO;
+
     replace_before_tails(1);
     assert_eq!(db.one(sql).await, "7|7");
     replace_before_tails(usize::MAX);

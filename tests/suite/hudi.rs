@@ -345,12 +345,19 @@ async fn with_a_catalog_the_base_path_is_the_data_path() {
             .await,
         "t|COMPLETED|recorded"
     );
+
+    db.open(&table.at("backup").write(&db.store));
+    assert_eq!(
+        db.one("SELECT hudi_state, iceberg_status FROM t.hudi_timeline").await,
+        "NULL|recorded"
+    );
 }
 
 /// A real timeline, read where it lies, under a constructed Iceberg table.
-async fn real(name: &str, mut table: Table) -> (Db, tempfile::TempDir) {
+async fn real(name: &str, table: Table) -> (Db, tempfile::TempDir) {
     let (db, folder) = (Db::new().await, tempfile::tempdir().unwrap());
-    table.version(1)["location"] = json!(shared(&format!("hudi/timelines/{name}")));
+    let hoodie = shared(&format!("hudi/timelines/{name}/.hoodie"));
+    std::os::unix::fs::symlink(hoodie, folder.path().join(".hoodie")).unwrap();
     table.copy_to(folder.path());
     db.open(folder.path().to_str().unwrap());
     (db, folder)

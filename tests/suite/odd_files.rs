@@ -40,7 +40,8 @@ async fn gzip_is_told_by_its_bytes_and_not_its_name() {
 #[tokio::test]
 async fn files_saved_by_hand_or_by_windows_read_the_same() {
     type Saving = fn(&str) -> Vec<u8>;
-    let savings: [Saving; 9] = [
+    let savings: [Saving; 10] = [
+        |text| text.replace(":2,", ":2.0,").replace("0000,", "0000.0,").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| format!("\u{feff}{text}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -161,6 +162,7 @@ async fn a_current_file_that_is_no_table_metadata_is_named_with_the_cause() {
         (format!("{small}{small}").into(), "corrupt"),
         (small.replace("\"refs\"", "\"properties\"").into(), "a second `properties`"),
         (b"<!DOCTYPE html><title>502 Bad Gateway</title>".into(), "an HTML or XML page"),
+        (small.replace("-id\":1,", "-id\":9007199254740992.0,").into(), "is not an integer"),
         (b"PAR1\x15\x04".into(), "a Parquet file"),
         (br#"{"name": "package"}"#.into(), "no `format-version`"),
         (

@@ -29,9 +29,7 @@ fn read(agent: &ureq::Agent, location: &str) -> Result<TableMetadata> {
 }
 
 fn history(agent: &ureq::Agent, file: &str) -> Result<Vec<Value>> {
-    let row = |file: &str, metadata: &TableMetadata| {
-        json!({"file": file, "latest_snapshot_id": metadata.current_snapshot_id(), "properties": metadata.properties()})
-    };
+    let row = |file: &str, metadata: &TableMetadata| json!({"file": file, "latest_snapshot_id": metadata.current_snapshot_id(), "properties": metadata.properties()});
     let folder = file.rsplit_once('/').map_or(".", |(folder, _)| folder);
     let current = read(agent, file)?;
     let old_row = |entry: &iceberg::spec::MetadataLog| {

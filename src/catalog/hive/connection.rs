@@ -18,7 +18,10 @@ pub(super) const NO_KERBEROS: &str = "the metastore needs Kerberos (SASL), which
 /// A buffered server waits for ever for the rest of a framed request, so the first call is a
 /// trivial one with a short limit.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// The negotiation statuses BAD and ERROR.
+const SASL_REFUSALS: [u8; 2] = [3, 4];
 const MAX_REPLY_BYTES: u64 = 128 << 20;
+const TIMED_OUT: &str = "timed out waiting for an answer";
 
 pub(super) struct Dial {
     pub(super) framed: bool,
@@ -36,19 +39,15 @@ pub(super) struct Connection {
 impl Dial {
     pub(super) fn connect(&self, address: &str) -> Result<Connection, String> {
         let limit = self.timeout.min(GREETING_TIMEOUT);
-        let mut socket = Err(Io::NotFound.into());
-        for resolved in address.to_socket_addrs().map_err(|error| error.to_string())? {
-            socket = socket.or_else(|_| TcpStream::connect_timeout(&resolved, limit));
-        }
-        let socket = socket.map_err(|error: std::io::Error| {
-            format!("{error}; check the uri and that the metastore runs")
-        })?;
+        let socket = open(address, limit)
+            .map_err(|error| format!("{error}; check the uri and that the metastore runs"))?;
         let mut connection =
             Connection { socket: BufReader::new(socket), framed: self.framed, sequence: 0 };
         connection.wait_at_most(limit)?;
         // Any reply will do, "unknown method" too.
         let _ = connection.call("getVersion", &Value::Struct(Vec::new())).map_err(|cause| match cause.as_str() {
             NO_KERBEROS => cause,
+_ if cause != TIMED_OUT && speaks_sasl(address, limit).unwrap_or(false) => NO_KERBEROS.into(),
             _ if self.framed => format!("{cause}; if the server is not framed, set hive.transport = buffered"),
             _ => format!("{cause}; if the server is framed, set hive.transport = framed (Kerberos and TLS are not supported)"),
         })?;
@@ -65,6 +64,24 @@ impl Dial {
         }
         Ok(connection)
     }
+}
+
+fn open(address: &str, limit: Duration) -> std::io::Result<TcpStream> {
+    let try_next = |socket: std::io::Result<TcpStream>, resolved| {
+        socket.or_else(|_| TcpStream::connect_timeout(&resolved, limit))
+    };
+    address.to_socket_addrs()?.fold(Err(Io::NotFound.into()), try_next)
+}
+
+/// A Kerberos-only server hangs up on a plain call without a word, as a framed one does. Offered a
+/// SASL mechanism that it does not know, it answers.
+fn speaks_sasl(address: &str, limit: Duration) -> std::io::Result<bool> {
+    let mut socket = open(address, limit)?;
+    socket.set_read_timeout(Some(limit))?;
+    socket.write_all(b"\x01\0\0\0\x04NONE")?;
+    let mut status = [0];
+    socket.read_exact(&mut status)?;
+    Ok(SASL_REFUSALS.contains(&status[0]))
 }
 
 impl Connection {
@@ -98,8 +115,7 @@ impl Connection {
 
         match self.socket.fill_buf().map_err(describe_io)? {
             [] => return Err("the server closed the connection".into()),
-            // SASL's negotiation statuses BAD and ERROR.
-            [3 | 4, ..] => return Err(NO_KERBEROS.into()),
+            [status, ..] if SASL_REFUSALS.contains(status) => return Err(NO_KERBEROS.into()),
             _ => {}
         }
         if self.framed {
@@ -131,7 +147,7 @@ impl Connection {
 
 fn describe_io(error: std::io::Error) -> String {
     match error.kind() {
-        Io::WouldBlock | Io::TimedOut => "timed out waiting for an answer".into(),
+        Io::WouldBlock | Io::TimedOut => TIMED_OUT.into(),
         _ => error.to_string(),
     }
 }

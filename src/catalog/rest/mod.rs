@@ -5,6 +5,7 @@ mod auth;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
+use datafusion::common::runtime::SpawnedTask;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -233,7 +234,7 @@ impl Catalog for Rest {
         })
         .await;
         match found {
-            // A server without nesting may ignore `parent`, or not find it.
+            // A server without nesting may ignore `parent`, not find it, or call it a bad request.
             Ok(found) => Ok(found
                 .into_iter()
                 .filter(|child| child.len() > parent.len() && child.starts_with(parent))
@@ -241,10 +242,8 @@ impl Catalog for Rest {
             Err(error) if error.is_not_a_table() && parent.is_empty() => Err(Error::config(
                 "the server answered 404 for its namespaces; check the warehouse and the prefix",
             )),
-            Err(error)
-                if error.is_not_a_table()
-                    || (!parent.is_empty() && error.to_string().contains("answered 400")) =>
-            {
+            Err(error) if error.is_not_a_table() => Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::Configuration && !parent.is_empty() => {
                 Ok(Vec::new())
             }
             Err(error) => Err(error),
@@ -266,28 +265,31 @@ impl Catalog for Rest {
             segment(escape(name))?
         );
         let reply = self.resource(path).await?;
-        let table: LoadedTable = reply.json()?;
-        let location = table
-            .metadata_location
-            .filter(|location| !location.is_empty())
-            .ok_or_else(no_pointer)?;
-        let mut pointer = TablePointer::new(location);
-        let config = properties_of(table.config);
-        pointer.scoped = table
-            .storage_credentials
-            .into_iter()
-            .flatten()
-            .map(|c| (c.prefix, properties_of(c.config)))
-            .collect();
-        pointer.vended = !pointer.scoped.is_empty()
-            || config.first(&["gcs.oauth2.token", "s3.access-key-id"]).is_some();
-        pointer.properties = self.properties.with(&config);
-        // The metadata stays where it is in the reply, which may be hundreds of megabytes.
-        let span = table.metadata.map(|json| {
-            (json.get().as_ptr().addr() - reply.body.as_ptr().addr(), json.get().len())
-        });
-        pointer.metadata =
-            span.map(|(start, length)| bytes::Bytes::from(reply.body).slice(start..start + length));
-        Ok(pointer)
+        let properties = self.properties.clone();
+        SpawnedTask::spawn_blocking(move || pointer(reply, &properties)).await?
     }
+}
+
+fn pointer(reply: Reply, catalog: &Properties) -> Result<TablePointer> {
+    let table: LoadedTable = reply.json()?;
+    let location =
+        table.metadata_location.filter(|location| !location.is_empty()).ok_or_else(no_pointer)?;
+    let mut pointer = TablePointer::new(location);
+    let config = properties_of(table.config);
+    pointer.scoped = table
+        .storage_credentials
+        .into_iter()
+        .flatten()
+        .map(|c| (c.prefix, properties_of(c.config)))
+        .collect();
+    pointer.vended = !pointer.scoped.is_empty()
+        || config.first(&["gcs.oauth2.token", "s3.access-key-id"]).is_some();
+    pointer.properties = catalog.with(&config);
+    // The metadata stays where it is in the reply, which may be hundreds of megabytes.
+    let span = table
+        .metadata
+        .map(|json| (json.get().as_ptr().addr() - reply.body.as_ptr().addr(), json.get().len()));
+    pointer.metadata =
+        span.map(|(start, length)| bytes::Bytes::from(reply.body).slice(start..start + length));
+    Ok(pointer)
 }

@@ -23,8 +23,14 @@ fn report(name: &str, json: &[u8], skip: impl Fn(&[u8]) -> bool) {
 
 fn main() -> std::io::Result<()> {
     let json = std::fs::read(std::env::args().nth(1).unwrap_or_default())?;
-    report("`serde_json` into `Value`", &json, |json| serde_json::from_slice::<serde_json::Value>(json).is_ok());
-    report("`serde_json` into `IgnoredAny`", &json, |json| serde_json::from_slice::<serde::de::IgnoredAny>(json).is_ok());
-    report("our vectorised skip", &json, |json| skip::Skipper::default().feed(json) == skip::Skipped::End(json.len()));
+    report("`serde_json` into `Value`", &json, |json| {
+        serde_json::from_slice::<serde_json::Value>(json).is_ok()
+    });
+    report("`serde_json` into `IgnoredAny`", &json, |json| {
+        serde_json::from_slice::<serde::de::IgnoredAny>(json).is_ok()
+    });
+    report("our vectorised skip", &json, |json| {
+        skip::Skipper::default().feed(json) == skip::Skipped::End(json.len())
+    });
     Ok(())
 }
