@@ -224,9 +224,10 @@ impl<'a> Reconciler<'a> {
                 row.action.as_deref() == Some("savepoint"),
             )
         });
-        rows.extend(
-            self.iceberg.snapshots.iter().filter_map(|snapshot| self.foreign_row(snapshot)),
-        );
+        let snapshots = self.iceberg.snapshots.iter();
+        let marked = snapshots.clone().filter(|snapshot| snapshot.record.is_some());
+        let first_marked_ms = marked.map(|snapshot| snapshot.timestamp_ms).min();
+        rows.extend(snapshots.filter_map(|snapshot| self.foreign_row(snapshot, first_marked_ms)));
         rows
     }
 
@@ -273,10 +274,12 @@ impl<'a> Reconciler<'a> {
         let finished = |instant: &Instant| {
             comparable(instant.completion.as_ref().unwrap_or(&instant.requested))
         };
-        let is_newest = !self
-            .matched
-            .iter()
-            .any(|other| other.reached_iceberg() && finished(other.instant) > finished(instant));
+        let is_newest = || {
+            !self
+                .matched
+                .iter()
+                .any(|other| other.reached_iceberg() && finished(other.instant) > finished(instant))
+        };
         let unreadable = self
             .iceberg
             .snapshots
@@ -284,7 +287,7 @@ impl<'a> Reconciler<'a> {
             .map(|snapshot| &snapshot.record)
             .chain([&self.iceberg.property]);
         row.note(match (self.iceberg_decides(), self.iceberg.generation()) {
-            _ if self.iceberg.is_pinned && is_newest => {
+            _ if self.iceberg.is_pinned && is_newest() => {
                 "newer than the pinned metadata file: a later version may record it"
             }
             (true, Generation::Early) if instant.action == "savepoint" => {
@@ -343,13 +346,12 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    fn foreign_row(&self, snapshot: &Recorded) -> Option<Row> {
+    /// `first_marked_ms` is the time of the oldest snapshot that has `XTABLE_METADATA`.
+    fn foreign_row(&self, snapshot: &Recorded, first_marked_ms: Option<i64>) -> Option<Row> {
         let mut row = Row {
             data_visible: Some(snapshot.is_ancestor),
             ..Row::new(Status::Foreign, Some(snapshot))
         };
-        let recorded =
-            || self.iceberg.snapshots.iter().filter(|snapshot| snapshot.record.is_some());
         match &snapshot.record {
             Some(Ok(_)) => return None,
             Some(Err(cause)) => row.note(format!("its XTABLE_METADATA cannot be read: {cause}")),
@@ -357,8 +359,8 @@ impl<'a> Reconciler<'a> {
                 row.note("another writer made this snapshot, and a Hudi writer fails on it")
             }
             // Before 0.3.0, XTable marked none of its snapshots.
-            None if self.iceberg.property.is_some() && recorded().next().is_none() => return None,
-            None if recorded().all(|marked| marked.timestamp_ms > snapshot.timestamp_ms) => {
+            None if self.iceberg.property.is_some() && first_marked_ms.is_none() => return None,
+            None if first_marked_ms.is_none_or(|first| first > snapshot.timestamp_ms) => {
                 row.note("made by another writer, or by XTable before 0.3.0")
             }
             None => row.note("another writer made this snapshot"),

@@ -57,7 +57,7 @@ impl Reach {
             };
             Some((head, tail))
         });
-        // A small tail alone would serve a small file, but a head also tells its encoding.
+        // A tail costs a little more: Azure needs a second request for one, and it may be of no use.
         let cost = |&(head, tail): &(u64, u64)| {
             head + tail
                 + REQUEST_COST * (u64::from(head > 0) + u64::from(tail > 0))

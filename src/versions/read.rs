@@ -79,7 +79,6 @@ impl Reader<'_> {
     /// Parses metadata that is already in memory.
     pub(super) async fn parse(self, json: Bytes) -> Result<File> {
         let mut progress = self.start(Checking::Syntax);
-
         progress.feed(json, false).await?;
         Ok(File { plain_size: None, ..progress.finish()? })
     }
@@ -174,6 +173,7 @@ impl Progress<'_> {
             }
             let encoded = self.parser()?.is_encoded();
             match last {
+                // The two ends meet, so the whole file is here.
                 Some((_, start, bytes))
                     if start <= self.position && size - self.position <= CHECKED_BYTES as u64 =>
                 {
@@ -182,6 +182,7 @@ impl Progress<'_> {
                 }
                 Some((_, start, bytes)) if !encoded => {
                     let lacking = self.parser()?.lacking();
+                    // Only what the head lacks, with the options that go with it.
                     let wanted = self.reader.wanted - (self.reader.wanted.awaited() - lacking);
                     let found = off_runtime(bytes.len() > INLINE_BYTES, move || {
                         parse_tail(&bytes, start, wanted)

@@ -9,6 +9,8 @@ use crate::support::{Db, Rng};
 
 const SEEDS: u64 = 60;
 
+type Keeps<'a> = &'a dyn Fn(&Value) -> bool;
+
 struct History {
     db: Db,
     versions: Vec<Value>,
@@ -114,7 +116,7 @@ async fn a_filtered_query_equals_the_unfiltered_one_filtered_afterwards() {
         let mut rng = Rng(seed + 1000);
         let bound = versions[rng.below(versions.len())]["last-updated-ms"].as_i64().unwrap();
         let time = |row: &Value| row["timestamp"].as_i64().unwrap();
-        let filters: [(String, &dyn Fn(&Value) -> bool); 4] = [
+        let filters: [(String, Keeps); 4] = [
             (format!("timestamp >= to_timestamp_millis({bound})"), &|row| time(row) >= bound),
             (format!("timestamp = to_timestamp_millis({bound})"), &|row| time(row) == bound),
             (format!("timestamp < to_timestamp_millis({bound}) AND position > -9"), &|row| {
