@@ -22,7 +22,7 @@ mod warehouse;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub(crate) use registry::{Attached, Catalogs, Kind, Visit};
+pub(crate) use registry::{Attached, Catalogs, Kind, Visit, not_attached};
 
 use crate::error::Error;
 use crate::storage::Properties;

@@ -73,14 +73,16 @@ impl Catalogs {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<Arc<Attached>> {
-        self.get(name).ok_or_else(|| {
-            Error::config(format!("no catalog {name} is attached; SET iceberg.catalog.{name}.uri"))
-        })
+        self.get(name).ok_or_else(|| not_attached(name))
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Attached>> {
         self.by_name.read().values().cloned().collect()
     }
+}
+
+pub(crate) fn not_attached(name: &str) -> Error {
+    Error::config(format!("no catalog {name} is attached; SET iceberg.catalog.{name}.uri"))
 }
 
 pub(crate) struct Attached {

@@ -20,7 +20,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{ResetStatement, Statement};
 
 use self::names::{CatalogList, Names};
 use self::settings::Settings;
@@ -86,6 +86,12 @@ impl IcebergHistory {
 
     /// As [`sql`](Self::sql), for a statement that is already parsed.
     pub async fn execute(&self, mut statement: Statement) -> Result<DataFrame> {
+        // DataFusion resets only its own settings.
+        if let Statement::Reset(ResetStatement::Variable(variable)) = &statement
+            && let Some(name) = rewrite::setting_name(variable)
+        {
+            return self.ctx.sql(&settings::reset_statement(&name)?).await;
+        }
         self.rewrite(&mut statement);
         let state = self.ctx.state();
         let references = state.resolve_table_references(&statement).unwrap_or_default();

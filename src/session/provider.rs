@@ -13,7 +13,8 @@ use datafusion::prelude::SessionContext;
 
 use super::exec::HistoryExec;
 use super::pushdown::{NAME_COLUMNS, Stage};
-use crate::tables::{TABLES, VirtualTable};
+use crate::catalog::not_attached;
+use crate::tables::{self, TABLES, VirtualTable};
 use crate::versions::{Engine, Source};
 
 /// Whose history a virtual table shows.
@@ -134,19 +135,27 @@ impl TableProvider for BaseTable {
     }
 }
 
-/// `SELECT price FROM trades` fails on the column before any scan can say why there is none.
+/// Replaces DataFusion's error where it hides the cause: `SELECT price FROM trades` fails on the
+/// column before any scan can say why there is none, and an unknown catalog is "table not found".
 pub(super) async fn explain_failure(
     ctx: &SessionContext,
     references: Vec<TableReference>,
     error: DataFusionError,
 ) -> DataFusionError {
-    if matches!(error.find_root(), DataFusionError::SchemaError(..)) {
-        for reference in references {
-            if let Ok(provider) = ctx.table_provider(reference).await
-                && let Some(base) = provider.downcast_ref::<BaseTable>()
-            {
-                return base.refusal();
-            }
+    for reference in references {
+        if let Some(catalog) = reference.catalog().filter(|name| ctx.catalog(name).is_none())
+            && reference
+                .table()
+                .rsplit_once('$')
+                .is_some_and(|(_, table)| tables::find(table).is_some())
+        {
+            return not_attached(catalog).into();
+        }
+        if matches!(error.find_root(), DataFusionError::SchemaError(..))
+            && let Ok(provider) = ctx.table_provider(reference).await
+            && let Some(base) = provider.downcast_ref::<BaseTable>()
+        {
+            return base.refusal();
         }
     }
     error

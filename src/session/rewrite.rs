@@ -19,7 +19,10 @@ pub(super) fn shorten_names(statement: &mut Statement, normalize: bool) {
             describe_instead_of_show_columns(inner);
             let ControlFlow::Continue(()) = inner.visit(&mut shortener);
         }
-        Statement::Explain(explain) => shorten_names(&mut explain.statement, normalize),
+        Statement::Explain(explain) => {
+            hide_catalog_property(&mut explain.statement);
+            shorten_names(&mut explain.statement, normalize);
+        }
         Statement::CopyTo(copy) => match &mut copy.source {
             CopyToSource::Relation(name) => drop(shortener.shorten(name)),
             CopyToSource::Query(query) => {
@@ -46,6 +49,22 @@ fn describe_instead_of_show_columns(statement: &mut ast::Statement) {
             table_name: name,
         };
     }
+}
+
+/// `EXPLAIN SET` would print a catalog's secret as part of a plan.
+fn hide_catalog_property(statement: &mut Statement) {
+    if let Statement::Statement(inner) = statement
+        && let ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) =
+            &mut **inner
+        && setting_name(variable).is_some_and(|name| name.starts_with("catalog."))
+    {
+        values.fill(ast::Expr::value(ast::Value::SingleQuotedString("***".into())));
+    }
+}
+
+/// What follows `iceberg.` in the name of a variable.
+pub(super) fn setting_name(variable: &ObjectName) -> Option<String> {
+    variable.to_string().replace('"', "").to_lowercase().strip_prefix("iceberg.").map(str::to_owned)
 }
 
 struct Shortener {

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::common::config_err;
+use datafusion::common::{config_datafusion_err, config_err};
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::error::Result;
 
@@ -57,7 +57,7 @@ macro_rules! number {
     };
 }
 
-const SETTINGS: [Setting; 9] = [
+static SETTINGS: [Setting; 9] = [
     switch!(
         "history",
         all_history,
@@ -113,6 +113,21 @@ const SETTINGS: [Setting; 9] = [
     ),
 ];
 
+fn find(name: &str) -> Result<&'static Setting> {
+    SETTINGS.iter().find(|setting| setting.name == name).ok_or_else(|| {
+        let names: Vec<&str> = SETTINGS.iter().map(|setting| setting.name).collect();
+        config_datafusion_err!(
+            "there is no setting iceberg.{name}; there are {}, and SET takes catalog.<name>.<key>",
+            names.join(", ")
+        )
+    })
+}
+
+/// The `SET` that gives a setting its default.
+pub(super) fn reset_statement(name: &str) -> Result<String> {
+    Ok(format!("SET iceberg.{name} = '{}'", (find(name)?.get)(&Options::default())))
+}
+
 fn between(text: &str, least: u64, most: u64) -> Option<u64> {
     text.parse().ok().filter(|number| (least..=most).contains(number))
 }
@@ -162,12 +177,7 @@ impl ExtensionOptions for Settings {
             self.engine.catalogs.set(name, key, value);
             return Ok(());
         }
-        let Some(setting) = SETTINGS.iter().find(|setting| setting.name == key) else {
-            let names = SETTINGS.map(|setting| setting.name).join(", ");
-            return config_err!(
-                "there is no setting iceberg.{key}; there are {names} and catalog.<name>.<key>"
-            );
-        };
+        let setting = find(key)?;
         match (setting.set)(&mut self.options, value.trim()) {
             Some(()) => Ok(()),
             None => config_err!("iceberg.{key} must be {}, not '{value}'", setting.expected),

@@ -98,6 +98,9 @@ impl Stores {
         location: &Location,
         properties: &Properties,
     ) -> Result<Arc<dyn ObjectStore>> {
+        if location.authority.is_empty() && matches!(location.family(), "s3" | "gs" | "abfss") {
+            return Err(Error::config("the location names no bucket"));
+        }
         let feature = match location.family() {
             "file" => return Ok(Arc::new(object_store::local::LocalFileSystem::new())),
             #[cfg(feature = "s3")]

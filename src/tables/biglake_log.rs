@@ -6,10 +6,10 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::biglake_checks::origin;
 use super::declare::{Rows, Shape, Table, VirtualTable};
-use crate::biglake::{self, DML, Facts, MANAGEMENT, blocking_refs, opted_in};
-use crate::error::Error;
+use crate::biglake::{self, DML, Facts, MANAGEMENT, Origin, blocking_refs, opted_in};
+use crate::error::{Error, Result};
 use crate::metadata::Fields;
-use crate::versions::{Scan, Version};
+use crate::versions::{Loaded, Scan, Version, off_runtime};
 
 /// The last four are `None` for a missing version.
 struct Row {
@@ -50,24 +50,27 @@ pub(super) fn table() -> VirtualTable {
 fn rows(scan: Arc<Scan>) -> Rows<Row> {
     let rows = async move {
         let origin = origin(&scan.current().await?.target)?;
-        let wants_rules = scan.wants(&["failed_rules"]);
-        Ok::<_, Error>(scan.versions().map(move |loaded| {
-            let loaded = loaded?;
-            let failed = loaded
-                .metadata
-                .as_deref()
-                .filter(|_| wants_rules)
-                .map(|metadata| Facts::new(metadata, origin, &[])?.failed_rules());
-            Ok(Row {
-                dml: loaded.get(|metadata| opted_in(metadata, DML)).flatten(),
-                management: loaded.get(|metadata| opted_in(metadata, MANAGEMENT)).flatten(),
-                failed_rules: failed.transpose().map_err(|fault| loaded.version.blame(fault))?,
-                blocking_refs: loaded.get(|metadata| {
-                    blocking_refs(metadata).map(|(name, _)| name.to_owned()).collect()
-                }),
-                version: loaded.version,
-            })
+        let rules_from = scan.wants(&["failed_rules"]).then_some(origin);
+        Ok::<_, Error>(scan.versions().and_then(move |loaded| async move {
+            off_runtime(loaded.is_heavy(), move || row(loaded, rules_from)).await?
         }))
     };
     futures::stream::once(rows).try_flatten().boxed()
+}
+
+/// The rules are checked only if there is an `origin` to check them with.
+fn row(loaded: Loaded, origin: Option<Origin>) -> Result<Row> {
+    let failed = loaded
+        .metadata
+        .as_deref()
+        .zip(origin)
+        .map(|(metadata, origin)| Facts::new(metadata, origin, &[])?.failed_rules());
+    Ok(Row {
+        dml: loaded.get(|metadata| opted_in(metadata, DML)).flatten(),
+        management: loaded.get(|metadata| opted_in(metadata, MANAGEMENT)).flatten(),
+        failed_rules: failed.transpose().map_err(|fault| loaded.version.blame(fault))?,
+        blocking_refs: loaded
+            .get(|metadata| blocking_refs(metadata).map(|(name, _)| name.to_owned()).collect()),
+        version: loaded.version,
+    })
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::StreamExt;
+use futures::TryStreamExt;
 
 use super::Time;
 use super::declare::{Rows, Table, flatten};
 use crate::error::Result;
 use crate::metadata::{Metadata, Ref, TextMap};
-use crate::versions::{Scan, Step, Version};
+use crate::versions::{Loaded, Scan, Step, Version, off_runtime};
 
 /// One change, and the commit that made it. It does not hold the versions that were compared.
 pub(super) struct Changed<T> {
@@ -21,18 +21,23 @@ pub(super) struct Changed<T> {
 
 pub(super) fn rows_of<T: Send + 'static>(
     scan: &Arc<Scan>,
-    compare: impl Fn(&Step) -> Result<Vec<T>> + Send + 'static,
+    compare: impl Fn(&Step) -> Result<Vec<T>> + Clone + Send + 'static,
 ) -> Rows<Changed<T>> {
-    flatten(scan.steps().map(move |step| {
-        let step = step?;
-        let framed = |change: T| Changed {
-            version: step.to.version.clone(),
-            previous_ms: step.from.as_ref().map(|from| from.version.timestamp_ms),
-            missing_versions: step.skipped as i64 + i64::from(step.to.metadata.is_none()),
-            change,
-        };
-        Ok(compare(&step)?.into_iter().map(framed).collect())
+    flatten(scan.steps().and_then(move |step| {
+        let compare = compare.clone();
+        let is_heavy = step.from.iter().chain([&step.to]).any(Loaded::is_heavy);
+        async move { off_runtime(is_heavy, move || Ok(framed(&step, compare(&step)?))).await? }
     }))
+}
+
+fn framed<T>(step: &Step, changes: Vec<T>) -> Vec<Changed<T>> {
+    let frame = |change: T| Changed {
+        version: step.to.version.clone(),
+        previous_ms: step.from.as_ref().map(|from| from.version.timestamp_ms),
+        missing_versions: step.skipped as i64 + i64::from(step.to.metadata.is_none()),
+        change,
+    };
+    changes.into_iter().map(frame).collect()
 }
 
 impl<T: Send + 'static> Table<Changed<T>> {

@@ -10,8 +10,8 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use super::{Cell, Time};
 use crate::error::{Error, Result};
-use crate::metadata::{Fields, Metadata};
-use crate::versions::{Loaded, Needs, Request, Scan, Version};
+use crate::metadata::Fields;
+use crate::versions::{Needs, Request, Scan, Version};
 
 /// A row holds its version alive, so rows that stand for whole versions go out in small batches.
 const VERSIONS_PER_BATCH: usize = 128;
@@ -228,11 +228,4 @@ pub(super) fn flatten<R: Send + 'static>(
     groups: impl futures::Stream<Item = Result<Vec<R>>> + Send + 'static,
 ) -> Rows<R> {
     groups.map_ok(|rows| futures::stream::iter(rows).map(Ok)).try_flatten().boxed()
-}
-
-impl Loaded {
-    /// A value of this version, or `None` if it is missing.
-    pub(super) fn get<T>(&self, value: impl FnOnce(&Metadata) -> T) -> Option<T> {
-        self.metadata.as_deref().map(value)
-    }
 }

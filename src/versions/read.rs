@@ -1,19 +1,17 @@
 //! Reads some fields of one metadata file, fetching as little of it as its layout allows.
 
 use bytes::Bytes;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::Metrics;
 use super::engine::Context;
 use super::names::suggests_gzip;
+use super::offload::{INLINE_BYTES, off_runtime};
 use super::reach::{MAX_TAIL, Reach};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Checking, Fault, Fields, FileParser, Metadata, parse_tail};
 use crate::storage::{Body, Object, Part, Stamp};
 
-/// Parsing more than this at once, or inflating anything, leaves the async threads.
-const INLINE_BYTES: usize = 32 << 10;
 /// A streamed read checks the syntax of this much that it does not want, and skims the rest.
 const CHECKED_BYTES: usize = 128 << 10;
 const GROWTH: u64 = 4;
@@ -295,11 +293,4 @@ pub(super) fn changed() -> Error {
 
 fn cancelled() -> Error {
     Error::unavailable("the read was cancelled")
-}
-
-async fn off_runtime<T: Send + 'static>(
-    is_heavy: bool,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    if is_heavy { Ok(SpawnedTask::spawn_blocking(work).await?) } else { Ok(work()) }
 }

@@ -13,6 +13,7 @@ use super::cache::Outcome;
 use super::fetch::Fetcher;
 use super::log::{Walk, predecessors};
 use super::names::Name;
+use super::offload::INLINE_BYTES;
 use super::pin::{Current, Pin};
 use super::{Event, Horizon, Metrics, Version};
 use crate::error::{Error, ErrorKind, Result};
@@ -65,6 +66,18 @@ pub(crate) struct Loaded {
     pub(crate) version: Version,
     pub(crate) metadata: Option<Arc<Metadata>>,
     pub(super) _memory: Option<Arc<MemoryReservation>>,
+}
+
+impl Loaded {
+    /// A value of this version, or `None` if it is missing.
+    pub(crate) fn get<T>(&self, value: impl FnOnce(&Metadata) -> T) -> Option<T> {
+        self.metadata.as_deref().map(value)
+    }
+
+    /// Whether making its rows could hold up other tasks.
+    pub(crate) fn is_heavy(&self) -> bool {
+        self.get(|metadata| metadata.weight) > Some(INLINE_BYTES)
+    }
 }
 
 impl Version {

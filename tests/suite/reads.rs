@@ -284,3 +284,25 @@ async fn damage_in_an_unread_middle_shows_only_with_verify() {
     db.set("verify = true").await;
     db.fails(NUMBERS, &["v2.metadata.json", "corrupt"]).await;
 }
+
+#[test]
+fn long_parsing_leaves_the_async_thread() {
+    // The one blocking thread is kept busy, so a query that needs it cannot finish.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let db = Db::with(&Table { gzip: true, ..Table::large(2) }).await;
+        let (release, held) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv());
+        let mut query = std::pin::pin!(db.rows(NUMBERS));
+        for _ in 0..10_000 {
+            assert!(futures::poll!(&mut query).is_pending());
+            tokio::task::yield_now().await;
+        }
+        release.send(()).unwrap();
+        assert_eq!(query.await, ["1", "2"]);
+    });
+}

@@ -346,6 +346,7 @@ async fn a_dead_catalog_affects_no_other_and_no_secret_shows() {
     assert_eq!(db.one("SELECT snapshot_id FROM lake.ns.t.refs").await, "2");
     let shown = [
         db.one("SHOW ALL").await,
+        db.one("EXPLAIN SET iceberg.catalog.c.token = 'hunter2'").await,
         db.one(&format!("EXPLAIN VERBOSE {REFS}")).await,
         db.error(REFS).await,
         db.error("SELECT * FROM pg.ns.t.refs").await,

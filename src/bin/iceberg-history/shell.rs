@@ -172,6 +172,19 @@ impl Shell {
             matches!(frame.logical_plan(), LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let is_whole =
             is_show || is_plan || matches!(frame.logical_plan(), LogicalPlan::DescribeTable(_));
+        if matches!(frame.logical_plan(), LogicalPlan::DescribeTable(table) if table.schema.fields().is_empty())
+        {
+            let mut names: Vec<&str> = state
+                .table_functions()
+                .keys()
+                .filter_map(|name| name.strip_prefix("iceberg_"))
+                .collect();
+            names.sort_unstable();
+            notices::say(&format!(
+                "An Iceberg table has no columns here. Its history is in <table>.{}",
+                names.join(", .")
+            ));
+        }
         let printer = Printer {
             format: self.options.format,
             maxrows: if is_whole { MaxRows::Unlimited } else { self.options.maxrows },
