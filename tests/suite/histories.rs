@@ -15,16 +15,31 @@ struct History {
     db: Db,
     versions: Vec<Value>,
     missing: Vec<bool>,
-    /// When each current ref was made, and when it got its name.
-    created: BTreeMap<String, (i64, i64)>,
+    /// Each version's refs by name, as the indexes of the versions that made and that named them.
+    origins: Vec<BTreeMap<String, (usize, usize)>>,
+}
+
+impl History {
+    /// Whether the ref that version `made` created was renamed within a gap, after which its old
+    /// name is in use again. The readable versions are then those of a history without the rename.
+    fn was_renamed_without_trace(&self, made: usize) -> bool {
+        let readable: Vec<usize> =
+            (0..self.missing.len()).filter(|at| !self.missing[*at]).collect();
+        readable.windows(2).any(|pair| {
+            let (before, after) = (&self.origins[pair[0]], &self.origins[pair[1]]);
+            before
+                .iter()
+                .any(|(name, was)| was.0 == made && after.get(name).is_some_and(|is| is.0 != made))
+        })
+    }
 }
 
 async fn random_history(seed: u64) -> History {
     let mut rng = Rng(seed);
     let count = 2 + rng.below(25);
     let mut table = Table { log_entries: rng.pick(&[3, 8, 100]), ..Table::new(count) };
-    let (mut properties, mut refs, mut created) =
-        (BTreeMap::new(), BTreeMap::<String, Value>::new(), BTreeMap::new());
+    let (mut properties, mut refs) = (BTreeMap::new(), BTreeMap::<String, Value>::new());
+    let (mut created, mut origins) = (BTreeMap::new(), Vec::new());
     let mut clock = START;
     for (snapshot, version) in table.versions.iter_mut().enumerate() {
         // Each writer's clock is off by up to 50 seconds, within what Java's reader tolerates.
@@ -45,14 +60,14 @@ async fn random_history(seed: u64) -> History {
             (false, _) => {
                 let recorded = rng.one_in(3).then_some(time);
                 refs.insert(name.clone(), json!({"type": "branch", "snapshot-id": rng.below(snapshot + 1), "created-at-ms": recorded}));
-                created.insert(name, (time, time));
+                created.insert(name, (snapshot, snapshot));
             }
             (true, 0) => drop(refs.remove(&name)),
             // A rename keeps the ref, and so its age.
             (true, 1) if !refs.contains_key(&other) => {
                 let renamed = refs.remove(&name).unwrap();
                 refs.insert(other.clone(), renamed);
-                created.insert(other, (created[&name].0, time));
+                created.insert(other, (created[&name].0, snapshot));
             }
             // A writer that does not know the field drops it.
             (true, 2) => {
@@ -63,6 +78,8 @@ async fn random_history(seed: u64) -> History {
         (version["last-updated-ms"], version["properties"], version["refs"]) =
             (json!(time), json!(properties), json!(refs));
         version["current-snapshot-id"] = json!(-1);
+        created.retain(|name, _| refs.contains_key(name));
+        origins.push(created.clone());
     }
     let db = Db::with(&table).await;
     db.set(rng.pick(&["history = 'all'", "history = 'retained'"])).await;
@@ -71,7 +88,7 @@ async fn random_history(seed: u64) -> History {
     (1..=count)
         .filter(|number| missing[number - 1])
         .for_each(|number| db.store.remove(&table.key(number)));
-    History { db, versions: table.versions, missing, created }
+    History { db, versions: table.versions, missing, origins }
 }
 
 #[tokio::test]
@@ -152,17 +169,19 @@ async fn a_filtered_query_equals_the_unfiltered_one_filtered_afterwards() {
 async fn ref_age_bounds_hold_the_true_creation_time() {
     let mut evidence = std::collections::BTreeSet::new();
     for seed in 0..10 * SEEDS {
-        let History { db, created, missing, .. } = random_history(seed).await;
-        for row in
-            db.json("SELECT name, created_earliest, created_latest, evidence FROM t.ref_ages").await
-        {
-            let (made, named) = created[row["name"].as_str().unwrap()];
+        let history = random_history(seed).await;
+        let sql = "SELECT name, created_earliest, created_latest, evidence FROM t.ref_ages";
+        for row in history.db.json(sql).await {
+            let (made, named) = history.origins.last().unwrap()[row["name"].as_str().unwrap()];
             let bounds = row["created_earliest"].as_i64().unwrap_or(i64::MIN)
                 ..=row["created_latest"].as_i64().unwrap();
-            // A gap can hide a rename without a trace, and then the name's own time must hold.
-            let holds =
-                bounds.contains(&made) || (missing.contains(&true) && bounds.contains(&named));
-            assert!(holds, "seed {seed}: {made} is outside {row}");
+            let holds = |at: usize| {
+                bounds.contains(&history.versions[at]["last-updated-ms"].as_i64().unwrap())
+            };
+            assert!(
+                holds(made) || (history.was_renamed_without_trace(made) && holds(named)),
+                "seed {seed}: version {made} is outside {row}"
+            );
             evidence.insert(row["evidence"].as_str().unwrap().to_owned());
         }
     }
@@ -170,6 +189,20 @@ async fn ref_age_bounds_hold_the_true_creation_time() {
         Vec::from_iter(evidence),
         ["before_history", "observed", "possibly_renamed", "recorded", "recovered"]
     );
+}
+
+#[tokio::test]
+async fn a_gap_may_hide_that_a_name_passed_to_an_older_branch() {
+    // In the missing versions 3 and 4, `b` is dropped and `a` is renamed to `b`.
+    let mut table = Table::new(5);
+    for (number, name) in [(1, "a"), (2, "a"), (2, "b"), (3, "a"), (4, "b"), (5, "b")] {
+        table.version(number)["refs"][name] = json!({"type": "branch", "snapshot-id": 1});
+    }
+    let db = Db::with(&table).await;
+    let age = "SELECT created_earliest, created_latest FROM t.ref_ages WHERE name = 'b'";
+    assert_eq!(db.one(age).await, "NULL|2026-01-01T00:04:00Z");
+    [3, 4].iter().for_each(|number| db.store.remove(&table.key(*number)));
+    assert_eq!(db.one(age).await, "NULL|2026-01-01T00:05:00Z");
 }
 
 #[tokio::test]

@@ -63,25 +63,27 @@ impl Tracker {
             let Some(before) = &self.refs else {
                 return Creation { earliest_ms: None, evidence: "before_history", ..unseen };
             };
-            if let Some((_, known)) = before.get(name).filter(|(was, _)| !was.is_replaced_by(is)) {
-                let known = Creation {
-                    evidence: if known.evidence == "recorded" {
-                        "recovered"
-                    } else {
-                        known.evidence
-                    },
-                    ..*known
-                };
-                // In a gap it may have been dropped and made again.
-                return if after_gap { known.or(unseen) } else { known };
-            }
             // In a gap, a ref may have moved as well as been renamed.
-            let sources =
-                vanished.iter().filter(|(was, _)| after_gap || was.snapshot_id == is.snapshot_id);
-            sources.fold(unseen, |bounds, (_, source)| Creation {
-                evidence: "possibly_renamed",
-                ..bounds.or(*source)
-            })
+            let sources = (vanished.iter())
+                .filter(|(was, _)| after_gap || was.snapshot_id == is.snapshot_id)
+                .map(|(_, source)| *source);
+            let Some((_, known)) = before.get(name).filter(|(was, _)| !was.is_replaced_by(is))
+            else {
+                let renamed = |bounds: Creation, source: Creation| Creation {
+                    evidence: "possibly_renamed",
+                    ..bounds.or(source)
+                };
+                return sources.fold(unseen, renamed);
+            };
+            let known = match known.evidence {
+                "recorded" => Creation { evidence: "recovered", ..*known },
+                _ => *known,
+            };
+            if !after_gap {
+                return known;
+            }
+            // In a gap it may have been dropped, and its name given to a new ref or a vanished one.
+            sources.filter(|_| name != "main").fold(known.or(unseen), Creation::or)
         };
         self.refs = Some(
             now.iter().map(|(name, is)| ((*name).to_owned(), (*is, creation(name, is)))).collect(),
