@@ -119,8 +119,11 @@ impl Sql {
         let mut sql =
             Self { pool: open(properties, timeout).await?, timeout, name, type_column: NO_TEXT };
 
-        let writers = sql.query(format!("SELECT DISTINCT catalog_name, {NO_TEXT}, {NO_TEXT} FROM iceberg_tables ORDER BY 1"), &[]).await?;
-        let writers: Vec<String> = writers.into_iter().map(|row| row.0).collect();
+        let text = format!(
+            "SELECT DISTINCT catalog_name, {NO_TEXT}, {NO_TEXT} FROM iceberg_tables ORDER BY 1"
+        );
+        let writers: Vec<String> =
+            sql.query(text, &[]).await?.into_iter().map(|row| row.0).collect();
         if !writers.is_empty()
             && !writers.contains(&sql.name)
             && sql.list_namespaces(&[]).await?.is_empty()

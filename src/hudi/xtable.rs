@@ -127,7 +127,11 @@ impl Sync {
             .split(',')
             .filter(|time| !time.is_empty())
             .collect();
-        Some(Self::parse(&serde_json::json!({"lastInstantSynced": last, "instantsToConsiderForNextSync": pending}).to_string()))
+        let json = serde_json::json!({
+            "lastInstantSynced": last,
+            "instantsToConsiderForNextSync": pending,
+        });
+        Some(Self::parse(&json.to_string()))
     }
 
     /// Whether an out-of-band sync had taken in the instant with this time.

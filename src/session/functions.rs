@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 use datafusion::prelude::SessionContext;
 
 use super::provider::{HistoryTable, Subject};
+use crate::catalog::not_attached;
 use crate::metadata::{TextMap, property_in_effect};
 use crate::storage::Properties;
 use crate::tables::{Cell, TABLES, VirtualTable};
@@ -37,11 +38,19 @@ struct TableFunction {
 }
 
 impl TableFunction {
-    /// `catalog.namespace.table`, if that catalog is attached.
-    fn named(&self, text: &str) -> Option<Source> {
-        let (catalog, rest) = text.split_once('.').filter(|_| !text.contains('/'))?;
-        let (namespace, name) = rest.rsplit_once('.').unwrap_or(("", rest));
-        self.engine.catalogs.get(catalog).map(|_| Source::named(catalog, namespace, name))
+    /// A location, or `catalog.namespace.table`.
+    fn source(&self, text: &str) -> crate::error::Result<Source> {
+        if let Some((catalog, rest)) = text.split_once('.').filter(|_| !text.contains('/')) {
+            let (namespace, name) = rest.rsplit_once('.').unwrap_or(("", rest));
+            if self.engine.catalogs.get(catalog).is_some() {
+                return Ok(Source::named(catalog, namespace, name));
+            }
+            let is_file = ["json", "gz"].contains(&name) || std::path::Path::new(text).exists();
+            if !namespace.is_empty() && !is_file {
+                return Err(not_attached(catalog));
+            }
+        }
+        Source::at(text, Properties::default())
     }
 }
 
@@ -57,8 +66,7 @@ impl TableFunctionImpl for TableFunction {
                 self.table.name
             );
         };
-        let source =
-            self.named(text).map_or_else(|| Source::at(text, Properties::default()), Ok)?;
+        let source = self.source(text)?;
         Ok(Arc::new(HistoryTable::new(&self.engine, self.table, Subject::Table(source))))
     }
 }

@@ -5,6 +5,7 @@ mod exec;
 mod factory;
 mod functions;
 mod horizon;
+mod mistakes;
 mod names;
 mod optimizer;
 mod provider;
@@ -112,8 +113,13 @@ impl IcebergHistory {
                     | DdlStatement::CreateView(_),
                 ),
             ) => names::without_stand_ins(self.ctx.execute_logical_plan(plan)).await,
-            Ok(plan) => self.ctx.execute_logical_plan(plan).await,
-            Err(error) => Err(provider::explain_failure(&self.ctx, references, error).await),
+            Ok(plan) => {
+                if let LogicalPlan::Ddl(DdlStatement::DropTable(drop)) = &plan {
+                    mistakes::check_drop(&self.ctx, &drop.name).await?;
+                }
+                self.ctx.execute_logical_plan(plan).await
+            }
+            Err(error) => Err(mistakes::explain(&self.ctx, references, error).await),
         }
     }
 

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{TableReference, plan_datafusion_err};
+use datafusion::common::plan_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::SessionContext;
 
 use super::exec::HistoryExec;
 use super::pushdown::{NAME_COLUMNS, Stage};
-use crate::catalog::not_attached;
-use crate::tables::{self, TABLES, VirtualTable};
+use crate::tables::{TABLES, VirtualTable};
 use crate::versions::{Engine, Source};
 
 /// Whose history a virtual table shows.
@@ -89,8 +87,12 @@ impl TableProvider for HistoryTable {
     }
 }
 
-pub(super) fn virtual_table_names() -> String {
+fn virtual_table_names() -> String {
     TABLES.iter().map(|table| table.name).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn no_virtual_table(owner: &str, name: &str) -> DataFusionError {
+    plan_datafusion_err!("{owner} has no table {name}; it has {}", virtual_table_names())
 }
 
 /// An Iceberg table itself. It has a name, and no rows that are ours to read.
@@ -102,15 +104,22 @@ pub(super) struct BaseTable {
 
 impl BaseTable {
     pub(super) fn new(name: &str, source: Source) -> Self {
-        let name = if source.catalog().is_some() { source.to_string() } else { name.to_owned() };
-        Self { name, source }
+        Self { name: name.to_owned(), source }
     }
 
-    fn refusal(&self) -> DataFusionError {
-        let (name, tables) = (&self.name, virtual_table_names());
-        plan_datafusion_err!(
-            "{name} names an Iceberg table, whose data this extension does not read. Query its history as {name}.<table>, with one of: {tables}"
-        )
+    pub(super) fn refusal(&self) -> DataFusionError {
+        let (name, source, tables) = (&self.name, &self.source, virtual_table_names());
+        match source.catalog() {
+            // The catalog has not been asked, so this may as well be a misspelt history table.
+            Some(catalog) => plan_datafusion_err!(
+                "{source} is no history table, and this extension does not read a table's data. \
+                 Query {catalog}.<namespace>.<table>.<history>, with one of: {tables}"
+            ),
+            None => plan_datafusion_err!(
+                "{name} names an Iceberg table, whose data this extension does not read. \
+                 Query its history as {name}.<table>, with one of: {tables}"
+            ),
+        }
     }
 }
 
@@ -133,30 +142,4 @@ impl TableProvider for BaseTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         Err(self.refusal())
     }
-}
-
-/// Replaces DataFusion's error where it hides the cause: `SELECT price FROM trades` fails on the
-/// column before any scan can say why there is none, and an unknown catalog is "table not found".
-pub(super) async fn explain_failure(
-    ctx: &SessionContext,
-    references: Vec<TableReference>,
-    error: DataFusionError,
-) -> DataFusionError {
-    for reference in references {
-        if let Some(catalog) = reference.catalog().filter(|name| ctx.catalog(name).is_none())
-            && reference
-                .table()
-                .rsplit_once('$')
-                .is_some_and(|(_, table)| tables::find(table).is_some())
-        {
-            return not_attached(catalog).into();
-        }
-        if matches!(error.find_root(), DataFusionError::SchemaError(..))
-            && let Ok(provider) = ctx.table_provider(reference).await
-            && let Some(base) = provider.downcast_ref::<BaseTable>()
-        {
-            return base.refusal();
-        }
-    }
-    error
 }

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::TableType;
 
 use super::names::{Names, Place, united};
-use super::provider::{BaseTable, HistoryTable, Subject, virtual_table_names};
+use super::provider::{BaseTable, HistoryTable, Subject, no_virtual_table};
 use crate::catalog::Attached;
 use crate::tables::{self, LISTING, TABLES};
 use crate::versions::Source;
@@ -118,7 +118,7 @@ impl SchemaProvider for Schema {
                 Source::named(&self.place.0, &self.place.1, name),
             ))));
         }
-        plan_err!("{} has no table {name}; it has {}", self.place.1, virtual_table_names())
+        Err(no_virtual_table(&self.place.1, name))
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {

@@ -64,9 +64,12 @@ impl Location {
         Ok(Self { text, scheme, authority: authority.into(), key: key.into(), relative: false })
     }
 
-    /// As [`parse`](Self::parse), for what a person typed: a `file:` URL that a tool has
-    /// percent-encoded is decoded, if only the decoded path exists.
+    /// As [`parse`](Self::parse), for what a person typed: `~/` is the home folder, and a `file:`
+    /// URL that a tool has percent-encoded is decoded, if only the decoded path exists.
     pub(crate) fn parse_typed(text: &str) -> Result<Self, String> {
+        if let Some((rest, home)) = text.strip_prefix("~/").zip(std::env::home_dir()) {
+            return Self::parse(&format!("{}/{rest}", home.display()));
+        }
         let literal = Self::parse(text)?;
         let exists = |location: &Self| Path::new("/").join(&location.key).exists();
         if text.contains('%')

@@ -80,7 +80,11 @@ impl Object {
     async fn address(&self) -> Result<(&dyn ObjectStore, Path)> {
         let key = &self.location.key;
         let path = Path::parse(key).ok().filter(|_| !key.starts_with('/')).ok_or_else(|| {
-            Error::config("the path has a doubled slash, a `.` or `..` part, or a control character, which the object store client cannot address; copy the file to a plain path") })?;
+            Error::config(
+                "the path has a doubled slash, a `.` or `..` part, or a control character, which \
+                 the object store client cannot address; copy the file to a plain path",
+            )
+        })?;
         Ok((self.access.store(&self.location).await?, path))
     }
 
@@ -330,7 +334,6 @@ impl Body<'_> {
 
 fn read_at(mut file: &std::fs::File, start: u64, mut bytes: Vec<u8>) -> std::io::Result<Bytes> {
     file.seek(SeekFrom::Start(start))?;
-
     file.read_exact(&mut bytes)?;
     Ok(bytes.into())
 }

@@ -70,6 +70,17 @@ fn results_go_to_stdout_and_all_else_to_stderr() {
 }
 
 #[test]
+fn a_tilde_is_the_home_folder_wherever_a_location_is_typed() {
+    let sql = "CREATE EXTERNAL TABLE c STORED AS ICEBERG LOCATION '~/analytics/trades'; \
+               SELECT count(*) AS n FROM a.refs x, b.analytics.trades.refs y, c.refs z, \
+               iceberg_refs('~/analytics/trades')";
+    let mut command = shell();
+    command.env("HOME", "examples/warehouse").args(["--format", "csv", "-c", sql]);
+    command.args(["--table", "a=~/analytics/trades", "--catalog", "b=~/"]);
+    assert_eq!(succeed(&mut command), "n\n16\n");
+}
+
+#[test]
 fn a_failed_statement_gives_a_nonzero_exit() {
     let script = "#!/usr/bin/env iceberg-history\nSELECT ';' AS a; -- a comment; with a semicolon\n\\pset format tsv\nSELECT\n  nonsense;\nSELECT 2 AS b, 3 AS c";
     let file = tempfile::NamedTempFile::new().unwrap();

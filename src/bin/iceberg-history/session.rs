@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::{
 };
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion_cli::catalog::{DynamicObjectStoreCatalog, substitute_tilde};
+use datafusion_cli::catalog::DynamicObjectStoreCatalog;
 use datafusion_cli::functions::{
     ListFilesCacheFunc, MetadataCacheFunc, ParquetMetadataFunc, StatisticsCacheFunc,
 };
@@ -82,17 +82,15 @@ pub fn history(ctx: &SessionContext, args: &Args) -> Result<IcebergHistory> {
     }
     for argument in &args.table {
         let (name, location) = assignment(argument, "--table NAME=LOCATION")?;
-        history.register_table(name, &location)?;
+        history.register_table(name, location)?;
     }
     Ok(history)
 }
 
 /// The error does not quote the argument, which may hold a password.
-fn assignment<'a>(argument: &'a str, form: &str) -> Result<(&'a str, String)> {
+fn assignment<'a>(argument: &'a str, form: &str) -> Result<(&'a str, &'a str)> {
     let parts = argument.split_once('=').filter(|(name, value)| {
         !name.is_empty() && !name.contains([':', '/']) && !value.is_empty()
     });
-    parts
-        .map(|(name, value)| (name, substitute_tilde(value.to_owned())))
-        .ok_or_else(|| config_datafusion_err!("write it as {form}"))
+    parts.ok_or_else(|| config_datafusion_err!("write it as {form}"))
 }

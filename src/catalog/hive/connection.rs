@@ -45,12 +45,9 @@ impl Dial {
             Connection { socket: BufReader::new(socket), framed: self.framed, sequence: 0 };
         connection.wait_at_most(limit)?;
         // Any reply will do, "unknown method" too.
-        let _ = connection.call("getVersion", &Value::Struct(Vec::new())).map_err(|cause| match cause.as_str() {
-            NO_KERBEROS => cause,
-_ if cause != TIMED_OUT && speaks_sasl(address, limit).unwrap_or(false) => NO_KERBEROS.into(),
-            _ if self.framed => format!("{cause}; if the server is not framed, set hive.transport = buffered"),
-            _ => format!("{cause}; if the server is framed, set hive.transport = framed (Kerberos and TLS are not supported)"),
-        })?;
+        if let Err(cause) = connection.call("getVersion", &Value::Struct(Vec::new())) {
+            return Err(self.diagnose(address, limit, &cause));
+        }
         connection.wait_at_most(self.timeout)?;
         if let Some(ugi) = &self.ugi {
             let mut names = ugi.split([':', ',']).map(Value::text);
@@ -63,6 +60,21 @@ _ if cause != TIMED_OUT && speaks_sasl(address, limit).unwrap_or(false) => NO_KE
                 .map_err(|error| error.to_string())?;
         }
         Ok(connection)
+    }
+
+    /// Why a server that took the connection did not answer its first call.
+    fn diagnose(&self, address: &str, limit: Duration, cause: &str) -> String {
+        let is_sasl = || cause != TIMED_OUT && speaks_sasl(address, limit).unwrap_or(false);
+        if cause == NO_KERBEROS || is_sasl() {
+            NO_KERBEROS.into()
+        } else if self.framed {
+            format!("{cause}; if the server is not framed, set hive.transport = buffered")
+        } else {
+            format!(
+                "{cause}; if the server is framed, set hive.transport = framed \
+                 (Kerberos and TLS are not supported)"
+            )
+        }
     }
 }
 

@@ -19,7 +19,11 @@ pub fn parse(text: &str) -> Result<RangeInclusive<i64>> {
     let start = exact
         .map(|time| time.timestamp_micros())
         .or_else(|| Utc::now().timestamp_micros().checked_sub(age(text)?));
-    let start = start.ok_or_else(|| config_datafusion_err!("{text:?} is not a time; write 2026-03-01, '2026-03-01 14:30', or an age such as '2 days'"))?;
+    let start = start.ok_or_else(|| {
+        config_datafusion_err!(
+            "{text:?} is not a time; write 2026-03-01, '2026-03-01 14:30', or an age such as '2 days'"
+        )
+    })?;
     Ok(start..=if text.parse::<NaiveDate>().is_ok() { start + DAY - 1 } else { start })
 }
 

@@ -1,0 +1,62 @@
+//! Replaces DataFusion's errors where they hide what a user got wrong.
+
+use datafusion::common::{TableReference, plan_err};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::SessionContext;
+
+use super::provider::{BaseTable, no_virtual_table};
+use crate::catalog::not_attached;
+use crate::tables;
+
+/// `SELECT price FROM trades` fails on the column before any scan can say why there is none. An
+/// unknown catalog, and a misspelt `trades$refs`, are both "table not found".
+pub(super) async fn explain(
+    ctx: &SessionContext,
+    references: Vec<TableReference>,
+    error: DataFusionError,
+) -> DataFusionError {
+    for reference in references {
+        if let Some((owner, suffix)) = reference.table().rsplit_once('$') {
+            let unknown_catalog = reference.catalog().filter(|name| ctx.catalog(name).is_none());
+            match (tables::find(suffix), unknown_catalog) {
+                (Some(_), Some(catalog)) => return not_attached(catalog).into(),
+                (None, _)
+                    if error.to_string().contains(&format!("{}' not found", reference.table()))
+                        && ctx.table_provider(beside(&reference, owner)).await.is_ok() =>
+                {
+                    return no_virtual_table(owner, suffix);
+                }
+                _ => {}
+            }
+        }
+        if matches!(error.find_root(), DataFusionError::SchemaError(..))
+            && let Ok(provider) = ctx.table_provider(reference).await
+            && let Some(base) = provider.downcast_ref::<BaseTable>()
+        {
+            return base.refusal();
+        }
+    }
+    error
+}
+
+/// A virtual table of `owner`, in the schema of `reference`. Only an Iceberg table has one.
+fn beside(reference: &TableReference, owner: &str) -> TableReference {
+    let table = format!("{owner}$refs");
+    match (reference.catalog(), reference.schema()) {
+        (Some(catalog), Some(schema)) => TableReference::full(catalog, schema, table),
+        (_, Some(schema)) => TableReference::partial(schema, table),
+        _ => TableReference::bare(table),
+    }
+}
+
+/// DataFusion takes any refusal to drop a table for "it does not exist", or with `IF EXISTS` for
+/// success.
+pub(super) async fn check_drop(ctx: &SessionContext, table: &TableReference) -> Result<()> {
+    if let Ok(provider) = ctx.table_provider(table.clone()).await
+        && let Some(base) = provider.downcast_ref::<BaseTable>()
+        && let Some(catalog) = base.source.catalog()
+    {
+        return plan_err!("cannot drop {}: catalog {catalog} is attached read-only", base.source);
+    }
+    Ok(())
+}
