@@ -21,6 +21,8 @@ RUNS = 3
 # A peer this slow is timed once after its warm-up.
 SLOW_SECONDS = 5
 THREADS = 16
+# Of the settings tried, these read the slow store fastest.
+DUCKDB_REMOTE = "SET threads = 64; SET force_download = true"
 Result = tuple[list[Row], float]
 
 
@@ -58,7 +60,7 @@ def with_duckdb(file: str, endpoint: str | None) -> Result:
     if endpoint:
         import_extension("httpfs", con=db)
         db.execute(
-            f"LOAD httpfs; SET threads = {THREADS}; CREATE SECRET (TYPE s3, KEY_ID 'k', SECRET 's',"
+            f"LOAD httpfs; {DUCKDB_REMOTE}; CREATE SECRET (TYPE s3, KEY_ID 'k', SECRET 's',"
             f" ENDPOINT '{endpoint.removeprefix('http://')}', URL_STYLE 'path', USE_SSL false)"
         )
     options = f"compression = '{'gzip' if '.gz' in file else 'uncompressed'}'"
