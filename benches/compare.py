@@ -5,15 +5,15 @@ Use benches/run, which builds what this needs. It exits with 1 if a target is mi
 """
 
 import argparse
-import os
-import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import limits
 import peers
 from harness import Shell, Store, median_seconds, rows_of
+from report import heading, missed, ms, row, verdict
 from workloads import Workloads
 
 RUNS = 15
@@ -32,28 +32,9 @@ SPEEDUPS = {
 }
 
 
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    print("|" + "---|" * len(cells))
-
-
-def ms(seconds: float) -> str:
-    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
-
-
 class Benchmark:
     def __init__(self, binaries: Path, workloads: Workloads, store: Store) -> None:
         self.binaries, self.workloads, self.store = binaries, workloads, store
-        self.missed = False
-
-    def verdict(self, met: bool, target: str) -> str:
-        self.missed |= not met
-        return f"{target}: {'met' if met else 'MISSED'}"
 
     def shell(self, file: str, remote: bool, cache: bool = False) -> Shell:
         shell = Shell(self.binaries, self.store, cache)
@@ -82,17 +63,17 @@ class Benchmark:
             times = [seconds for _, seconds in results]
             ratio = min(times) / ours
             label = f"`{name}`, {'remote' if remote else 'local'}"
-            verdict = self.verdict(ratio >= least, f"{least}x")
-            row(label, ms(ours), *map(ms, times), f"{ratio:.1f}x", verdict)
+            target = verdict(ratio >= least, f"{least}x")
+            row(label, ms(ours), *map(ms, times), f"{ratio:.1f}x", target)
             if remote and least > 1:
                 remote_rows.append((name, first, ours, stats, self.workloads.size(file)))
 
         heading("remote", "first query", "of the floor", "bytes fetched", "in flight", "target")
         for name, first, ours, stats, size in remote_rows:
             floors, share = ours / (2 * ROUND_TRIP), stats["bytes"] / size
-            verdict = self.verdict(floors <= 2 and share <= 0.01, "2x, 1%")
+            target = verdict(floors <= 2 and share <= 0.01, "2x, 1%")
             in_flight = stats["most_in_flight"]
-            row(f"`{name}`", ms(first), f"{floors:.2f}x", f"{share:.2%}", in_flight, verdict)
+            row(f"`{name}`", ms(first), f"{floors:.2f}x", f"{share:.2%}", in_flight, target)
 
     def time_and_memory(self, file: str, remote: bool) -> tuple[float, float]:
         with self.shell(file, remote) as shell:
@@ -106,18 +87,18 @@ class Benchmark:
         for remote in (False, True):
             small, large = (self.time_and_memory(file, remote) for file in files)
             slower, larger = large[0] / small[0], large[1] / small[1]
-            verdict = self.verdict(max(slower, larger) <= 1.5, "1.5x")
+            target = verdict(max(slower, larger) <= 1.5, "1.5x")
             label = f"`streaming`, {'remote' if remote else 'local'}"
-            row(label, f"{slower:.2f}x", f"{larger:.2f}x", verdict)
+            row(label, f"{slower:.2f}x", f"{larger:.2f}x", target)
         with Shell(self.binaries, self.store) as shell:
             idle = shell.peak_mb()
         for remote in (False, True):
             seconds, peak = self.time_and_memory(
                 self.workloads.table("snapshots_first", 10), remote
             )
-            verdict = self.verdict(peak - idle <= 256, "256 MB")
+            target = verdict(peak - idle <= 256, "256 MB")
             label = f"`snapshots_first`, {'remote' if remote else 'local'}"
-            row(label, ms(seconds), f"{peak - idle:.0f} MB above idle", verdict)
+            row(label, ms(seconds), f"{peak - idle:.0f} MB above idle", target)
 
     def cache(self) -> None:
         heading("repeated, cache on", "time", "old files fetched", "target")
@@ -126,7 +107,7 @@ class Benchmark:
             self.store.stats()
             seconds = median_seconds(shell.property_log, RUNS)
             old = self.store.stats()["files"] - 1
-        row("`streaming`, remote", ms(seconds), old, self.verdict(old == 0, "none"))
+        row("`streaming`, remote", ms(seconds), old, verdict(old == 0, "none"))
 
     def deep(self) -> None:
         heading("`history = 'all'`", "versions", "time", "of 21 round trips", "target")
@@ -135,8 +116,8 @@ class Benchmark:
             versions = len({name for name, _, _ in rows_of(shell.property_log())})
             seconds = median_seconds(shell.property_log, 5)
         ratio = seconds / (21 * ROUND_TRIP)
-        verdict = self.verdict(versions == 2000 and ratio <= 2, "2x")
-        row("`deep`, remote", versions, ms(seconds), f"{ratio:.2f}x", verdict)
+        target = verdict(versions == 2000 and ratio <= 2, "2x")
+        row("`deep`, remote", versions, ms(seconds), f"{ratio:.2f}x", target)
 
     def catalog(self) -> None:
         heading("tables", "time", "tables a second", "our CPU", "store's CPU", "peak memory")
@@ -163,14 +144,14 @@ class Benchmark:
             )
             measured.append((seconds, peak))
         slower, larger = (many / few for few, many in zip(*measured, strict=True))
-        time_verdict = f"{slower:.1f}x ({self.verdict(slower <= 12, '12x')})"
+        time_verdict = f"{slower:.1f}x ({verdict(slower <= 12, '12x')})"
         row(
             "growth",
             time_verdict,
             "",
             "",
             "",
-            f"{larger:.2f}x ({self.verdict(larger <= 1.5, '1.5x')})",
+            f"{larger:.2f}x ({verdict(larger <= 1.5, '1.5x')})",
         )
 
     def scanner(self) -> None:
@@ -179,48 +160,7 @@ class Benchmark:
         subprocess.run([self.binaries / "scanners", file], check=True)
 
     def limits(self) -> None:
-        heading("under a 1 GB cap", "time", "peak memory", "outcome", "target")
-        huge, bomb = self.workloads.huge_file(), self.workloads.bomb
-        opening = b'{"format-version":2,"last-updated-ms":1,'
-        snapshot = b'{"snapshot-id":1,"timestamp-ms":1},'
-        cases = [
-            ("250 MB file, `table_properties_log`", huge, "table_properties_log", "rows"),
-            ("250 MB file, `snapshots`", huge, "snapshots", "rows"),
-            ("250 MB file, `metadata_changes`", huge, "metadata_changes", "rows"),
-            ("bomb of spaces", bomb("spaces", opening, b" "), "refs", "max_file_bytes"),
-            ("bomb in a string", bomb("string", opening + b'"location":"', b"a"), "refs", "limit"),
-            ("bomb of brackets", bomb("nested", opening + b'"x":', b"["), "refs", "limit"),
-            (
-                "bomb of snapshots",
-                bomb("many", opening + b'"snapshots":[', snapshot),
-                "snapshots",
-                "limit",
-            ),
-        ]
-        for label, file, table, expected in cases:
-            sql = f"SELECT * FROM iceberg_{table}('{self.workloads.local(file)}')"
-            seconds, peak, status, said = self.capped(sql)
-            met = status == 0 if expected == "rows" else status == 1 and expected in said
-            outcome = "rows" if status == 0 else "refused" if status == 1 else "crashed"
-            row(label, ms(seconds), f"{peak:.0f} MB", outcome, self.verdict(met, "no crash"))
-
-    def capped(self, sql: str) -> tuple[float, float, int, str]:
-        """Seconds, peak megabytes, exit status and stderr of a shell that may allocate 1 GB."""
-        began = time.perf_counter()
-        with subprocess.Popen(
-            [self.binaries / "iceberg-history", "-q", "--format", "csv", "-c", sql],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9)),
-        ) as process:
-            peak, status = 0.0, Path(f"/proc/{process.pid}/status")
-            while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                for kilobytes in status.read_text().split("VmHWM:")[1:]:
-                    peak = int(kilobytes.split()[0]) * 1024 / 1e6
-                time.sleep(0.002)
-            said = process.communicate()[1]
-        return time.perf_counter() - began, peak, process.returncode, said
+        limits.measure(self.binaries, self.workloads)
 
 
 def main() -> None:
@@ -237,7 +177,7 @@ def main() -> None:
         benchmark = Benchmark(args.binaries, workloads, store)
         for part in args.parts or parts:
             getattr(benchmark, part)()
-    sys.exit(benchmark.missed)
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

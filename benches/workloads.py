@@ -1,6 +1,7 @@
 """Writes each synthetic workload the first time that it is asked for."""
 
 import gzip
+import json
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -49,6 +50,23 @@ class Workloads:
             block = gzip.compress(filler * ((16 << 20) // len(filler)))
             (folder / "v1.metadata.json").write_bytes(gzip.compress(opening) + block * 256)
             return f"s3://{BUCKET}/{name}/v1.metadata.json"
+
+        return self.once(name, write)
+
+    def small_after(self, name: str, old: str, count: int) -> str:
+        """A tiny current file, whose log names that many links to the file `old`."""
+
+        def write(folder: Path) -> str:
+            folder.mkdir(exist_ok=True)
+            links = [folder / f"{n:05}-old.metadata.json" for n in range(count)]
+            for link in links:
+                link.unlink(missing_ok=True)
+                link.hardlink_to(self.local(old))
+            log = [{"timestamp-ms": n, "metadata-file": link.name} for n, link in enumerate(links)]
+            current = {"format-version": 2, "last-updated-ms": count, "properties": {}}
+            current |= {"current-snapshot-id": -1, "metadata-log": log}
+            (folder / "current.metadata.json").write_text(json.dumps(current))
+            return f"s3://{BUCKET}/{name}/current.metadata.json"
 
         return self.once(name, write)
 

@@ -83,11 +83,14 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        let kind = match error.find_root() {
-            DataFusionError::ResourcesExhausted(_) => ErrorKind::Limit,
-            _ => ErrorKind::Invalid,
+        let DataFusionError::ResourcesExhausted(_) = error.find_root() else {
+            return Self::invalid(error.strip_backtrace());
         };
-        Self::new(kind, error.strip_backtrace())
+        // A pool that tracks its consumers lists them first, a line each.
+        let text = error.strip_backtrace();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("Error: ");
+        let remedy = "raise the session's memory limit, or select fewer columns";
+        Self::new(ErrorKind::Limit, format!("out of memory ({cause}); {remedy}"))
     }
 }
 

@@ -11,11 +11,14 @@ use super::scanner::{Checking, Scanner};
 
 /// The bytes that tell gzip, and the Unicode encodings, apart.
 const SIGNATURE: usize = 4;
+/// Inflating this many bytes counts as much against an allowance as keeping one.
+const INFLATED_PER_KEPT: u64 = 64;
 
 /// Parses a metadata file from its start, as its bytes arrive.
 pub(crate) struct FileParser {
     container: Container,
     text: TextParser,
+    allowance: usize,
 }
 
 enum Container {
@@ -38,7 +41,13 @@ impl FileParser {
         Self {
             container: Container::Unknown(Vec::new()),
             text: TextParser { transcoder: Transcoder::default(), scanner, length: 0, max_length },
+            allowance: usize::MAX,
         }
+    }
+
+    /// Gives up, well before the limits, on a file that costs more than about this many bytes.
+    pub(crate) fn within(self, allowance: usize) -> Self {
+        Self { allowance, ..self }
     }
 
     /// Takes the next bytes. With `stop_early`, it leaves off for good once it is [`satisfied`].
@@ -55,7 +64,10 @@ impl FileParser {
                 self.choose_container()?;
                 self.feed(&chunk[used..], stop_early)
             }
-            Container::Plain => self.text.feed(chunk, stop_early),
+            Container::Plain => {
+                self.text.feed(chunk, stop_early)?;
+                self.text.check_cost(0, self.allowance)
+            }
             Container::Gzip(decoder) => {
                 let mut used = 0;
                 while used < chunk.len() && !(stop_early && self.text.scanner.satisfied()) {
@@ -66,6 +78,7 @@ impl FileParser {
                     }
                     decoder.flush().map_err(gzip_fault)?;
                     self.text.feed(decoder.get_ref(), stop_early)?;
+                    self.text.check_cost(self.text.length, self.allowance)?;
                     decoder.get_mut().clear();
                 }
                 Ok(())
@@ -141,6 +154,11 @@ impl TextParser {
         }
         let text = self.transcoder.feed(bytes);
         self.scanner.feed(&text, stop_early)
+    }
+
+    fn check_cost(&self, inflated: u64, allowance: usize) -> Result<(), Fault> {
+        let cost = self.scanner.retained_bytes() as u64 + inflated / INFLATED_PER_KEPT;
+        if cost > allowance as u64 { Err(Fault::OverAllowance) } else { Ok(()) }
     }
 }
 

@@ -49,13 +49,19 @@ pub(crate) enum Fault {
     ValueTooLarge,
     #[error("the fields asked for take more than the limit of {} MiB in memory; select fewer columns, or expire snapshots", MAX_RETAINED_BYTES >> 20)]
     TooMuchRetained,
+    #[error("it is too large to be read beside other files")]
+    OverAllowance,
 }
 
 impl Fault {
     pub(crate) fn is_limit(&self) -> bool {
         matches!(
             self,
-            Self::TooLarge(_) | Self::TooDeep | Self::ValueTooLarge | Self::TooMuchRetained
+            Self::TooLarge(_)
+                | Self::TooDeep
+                | Self::ValueTooLarge
+                | Self::TooMuchRetained
+                | Self::OverAllowance
         )
     }
 

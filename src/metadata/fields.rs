@@ -23,10 +23,12 @@ bitflags::bitflags! {
         const LONE_SCHEMA = 1 << 16;
         /// Format version 1's lone `partition-spec`.
         const LONE_SPEC = 1 << 17;
-        /// With `SNAPSHOTS`: each one's summary and manifest list.
-        const SNAPSHOT_DETAILS = 1 << 18;
+        /// With `SNAPSHOTS`: each one's summary.
+        const SNAPSHOT_SUMMARY = 1 << 18;
         /// With `SNAPSHOTS`: each one's sequence number and schema id.
         const SNAPSHOT_NUMBERS = 1 << 19;
+        /// With `SNAPSHOTS`: each one's manifest list.
+        const SNAPSHOT_MANIFEST_LIST = 1 << 20;
     }
 }
 
@@ -59,10 +61,12 @@ impl Fields {
     pub(crate) const SPECS: Self =
         Self::SPEC_LIST.union(Self::DEFAULT_SPEC_ID).union(Self::LONE_SPEC);
     pub(crate) const SORT_ORDERS: Self = Self::SORT_ORDER_LIST.union(Self::DEFAULT_SORT_ORDER_ID);
-    pub(crate) const SUMMARIES: Self = Self::SNAPSHOTS.union(Self::SNAPSHOT_DETAILS);
+    pub(crate) const SUMMARIES: Self = Self::SNAPSHOTS.union(Self::SNAPSHOT_SUMMARY);
+    const SNAPSHOT_OPTIONS: Self =
+        Self::SNAPSHOT_SUMMARY.union(Self::SNAPSHOT_NUMBERS).union(Self::SNAPSHOT_MANIFEST_LIST);
     /// The fields that make up most of a large file: asking for one means reading it whole.
     pub(crate) const BULK: Self =
-        Self::SUMMARIES.union(Self::SNAPSHOT_NUMBERS).union(Self::SNAPSHOT_LOG);
+        Self::SNAPSHOTS.union(Self::SNAPSHOT_OPTIONS).union(Self::SNAPSHOT_LOG);
 
     /// Arrays, which are parsed an element at a time.
     pub(super) const LISTS: Self = Self::SNAPSHOTS
@@ -77,7 +81,7 @@ impl Fields {
     /// Those that a reader waits for. The lone forms matter only where their lists are absent,
     /// which is known at the file's end; the snapshot options are no keys of their own.
     pub(crate) fn awaited(self) -> Self {
-        self - Self::LONE_SCHEMA - Self::LONE_SPEC - Self::SNAPSHOT_DETAILS - Self::SNAPSHOT_NUMBERS
+        self - Self::LONE_SCHEMA - Self::LONE_SPEC - Self::SNAPSHOT_OPTIONS
     }
 
     pub(super) fn of_key(key: &str) -> Self {

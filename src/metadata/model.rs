@@ -192,6 +192,15 @@ impl Metadata {
         self.oddities.extend(tail.oddities);
     }
 
+    /// Frees the snapshots' summaries, and returns what they weighed.
+    pub(crate) fn forget_summaries(&mut self) -> usize {
+        let summaries = self.snapshots.iter_mut().filter_map(|snapshot| snapshot.summary.take());
+        let freed = summaries.map(|json| json.get().len()).sum();
+        self.asked -= Fields::SNAPSHOT_SUMMARY;
+        self.weight -= freed;
+        freed
+    }
+
     pub(crate) fn property(&self, key: &str) -> Option<&str> {
         self.properties.get(key)?.as_deref()
     }

@@ -7,9 +7,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::fault::Fault;
+use super::fault::{Fault, MAX_RETAINED_BYTES};
 use super::model::{Choices, Metadata};
 use super::values::parse;
+
+/// What a parsed object, and any other parsed value, take in memory beyond their text.
+const OBJECT_WEIGHT: usize = 700;
+const VALUE_WEIGHT: usize = 100;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Schema {
@@ -128,24 +132,47 @@ impl Metadata {
     }
 }
 
+/// The memory that parsing one schema may still take.
+struct Room(usize);
+
+impl Room {
+    fn take(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.0 = self.0.checked_sub(bytes).ok_or(Fault::TooMuchRetained)?;
+        Ok(())
+    }
+}
+
 impl Schema {
     fn parse(json: &RawValue) -> Result<Self, Fault> {
+        // Parsed, a schema can take a hundred times its text, so it is weighed first.
+        let count = |byte: u8| memchr::memchr_iter(byte, json.get().as_bytes()).count();
+        let mut room = Room(MAX_RETAINED_BYTES);
+        room.take(count(b'{') * OBJECT_WEIGHT + (count(b',') + count(b'[')) * VALUE_WEIGHT)?;
+
         let root: Value = read(json, "schemas")?;
         let identifiers = root["identifier-field-ids"].as_array().into_iter().flatten();
         let mut schema = Self {
             columns: BTreeMap::new(),
             identifier_ids: identifiers.filter_map(Value::as_i64).collect(),
         };
-        schema
-            .add_children(&root, &[])
-            .ok_or(Fault::Field { key: "schemas", what: "a field has no id or no name".into() })?;
+        schema.add_children(&root, &[], &mut room)?;
         Ok(schema)
     }
 
-    fn add_children(&mut self, parent: &Value, path: &[String]) -> Option<()> {
+    fn add_children(
+        &mut self,
+        parent: &Value,
+        path: &[String],
+        room: &mut Room,
+    ) -> Result<(), Fault> {
         for field in parent["fields"].as_array().into_iter().flatten() {
-            let column =
-                self.add(field["id"].as_i64()?, field["name"].as_str()?, &field["type"], path)?;
+            let Some((id, name)) = field["id"].as_i64().zip(field["name"].as_str()) else {
+                return Err(Fault::Field {
+                    key: "schemas",
+                    what: "a field has no id or no name".into(),
+                });
+            };
+            let column = self.add(id, name, &field["type"], path, room)?;
             column.required = field["required"] == true;
             column.doc = field["doc"].as_str().map(str::to_owned);
             column.write_default =
@@ -153,11 +180,11 @@ impl Schema {
         }
         for name in ["element", "key", "value"] {
             if let Some(id) = parent[format!("{name}-id")].as_i64() {
-                self.add(id, name, &parent[name], path)?.required =
+                self.add(id, name, &parent[name], path, room)?.required =
                     name == "key" || parent[format!("{name}-required")] == true;
             }
         }
-        Some(())
+        Ok(())
     }
 
     fn add(
@@ -166,9 +193,11 @@ impl Schema {
         name: &str,
         field_type: &Value,
         parent: &[String],
-    ) -> Option<&mut Column> {
+        room: &mut Room,
+    ) -> Result<&mut Column, Fault> {
         let path = [parent, &[name.to_owned()]].concat();
-        self.add_children(field_type, &path)?;
+        room.take(path.iter().map(|name| name.len() + VALUE_WEIGHT).sum())?;
+        self.add_children(field_type, &path, room)?;
         let type_name = field_type.as_str().or(field_type["type"].as_str());
         // Writers differ on `decimal(9, 2)` and `decimal(9,2)`.
         let type_name =
@@ -181,7 +210,7 @@ impl Schema {
             doc: None,
             write_default: None,
         };
-        Some(self.columns.entry(id).insert_entry(column).into_mut())
+        Ok(self.columns.entry(id).insert_entry(column).into_mut())
     }
 
     /// A transform as SQL writes it: `ts`, `day(ts)`, `bucket(4, id)`.

@@ -166,6 +166,20 @@ fn ends_cut_anywhere_give_the_whole_parse() {
 }
 
 #[test]
+fn a_parser_with_an_allowance_gives_up_early_on_a_bomb() {
+    // The first is kept in memory; the second is only inflated.
+    for (opening, filler) in [(r#"{"x":""#, b'a'), ("{", b' ')] {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut gzip, &[opening.as_bytes(), &[filler; 1 << 20]].concat())
+            .unwrap();
+        let bomb = gzip.finish().unwrap();
+        let parser = || FileParser::new(WANTED, Checking::Syntax, u64::MAX);
+        assert_eq!(parser().feed(&bomb, true), Ok(()));
+        assert_eq!(parser().within(10_000).feed(&bomb, true), Err(Fault::OverAllowance));
+    }
+}
+
+#[test]
 fn a_truncated_file_is_never_taken_for_a_whole_one() {
     check((document(), any::<Index>()), |(text, cut)| {
         let text = text.trim_end().as_bytes();

@@ -133,16 +133,13 @@ impl Metadata {
             }
             (Err(what), _) | (_, Err(what)) => self.mark_odd(Fields::SNAPSHOT_NUMBERS, what),
         }
-        if self.asked.contains(Fields::SNAPSHOT_DETAILS) {
-            snapshot.manifest_list =
-                json.manifest_list.map(text).transpose()?.flatten().map(Into::into);
-            snapshot.summary = json.summary.map(RawValue::to_owned);
-            self.weight += [json.manifest_list, json.summary]
-                .iter()
-                .flatten()
-                .map(|raw| raw.get().len())
-                .sum::<usize>();
-        }
+        let asked = |option: Fields| self.asked.contains(option);
+        let manifest_list = json.manifest_list.filter(|_| asked(Fields::SNAPSHOT_MANIFEST_LIST));
+        let summary = json.summary.filter(|_| asked(Fields::SNAPSHOT_SUMMARY));
+        snapshot.manifest_list = manifest_list.map(text).transpose()?.flatten().map(Into::into);
+        snapshot.summary = summary.map(RawValue::to_owned);
+        self.weight +=
+            manifest_list.iter().chain(&summary).map(|raw| raw.get().len()).sum::<usize>();
         // A growing vector holds up to twice its length.
         self.weight += 2 * size_of::<Snapshot>();
         self.snapshots.push(snapshot);

@@ -1,4 +1,4 @@
-//! Bounds the requests and the buffered bytes in flight, across a whole session.
+//! Bounds the requests, the buffered bytes and the parsing in flight, across a whole session.
 //!
 //! Take bytes before a request, and hold neither while waiting for a consumer: then no scan can
 //! starve another, such as the other side of its join.
@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::common::utils::get_available_parallelism;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::error::{Error, Result};
@@ -19,6 +20,7 @@ pub(crate) struct Gate {
     pub(crate) timeout: Duration,
     requests: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
+    cores: Arc<Semaphore>,
 }
 
 impl Gate {
@@ -30,6 +32,7 @@ impl Gate {
             timeout,
             requests: Arc::new(requests),
             bytes: Arc::new(bytes),
+            cores: Arc::new(Semaphore::new(get_available_parallelism())),
         }
     }
 
@@ -43,6 +46,11 @@ impl Gate {
             .acquire_many_owned(bytes.min(self.max_bytes.into()) as u32)
             .await
             .ok()
+    }
+
+    /// More parsers than cores finish no sooner, and each has a thread and a peak of memory.
+    pub(crate) async fn core(&self) -> Permit {
+        Arc::clone(&self.cores).acquire_owned().await.ok()
     }
 
     /// Waits for a store's answer, or its next bytes.

@@ -35,13 +35,13 @@ pub(super) fn table() -> VirtualTable {
     .column("snapshot_id", "Its id.", |r| r.snapshot().id)
     .nullable("parent_id", "Its parent's id.", |r| r.snapshot().parent_id)
     .nullable("operation", "`append`, `replace`, `overwrite` or `delete`.", |r| r.operation.clone())
-    .of_current(Fields::SNAPSHOT_DETAILS)
+    .of_current(Fields::SNAPSHOT_SUMMARY)
     .nullable("manifest_list", "Its manifest list's location.", |r| {
         r.snapshot().manifest_list.as_deref().map(str::to_owned)
     })
-    .of_current(Fields::SNAPSHOT_DETAILS)
+    .of_current(Fields::SNAPSHOT_MANIFEST_LIST)
     .nullable("summary", "Its summary, without `operation`.", |r| r.summary.clone())
-    .of_current(Fields::SNAPSHOT_DETAILS)
+    .of_current(Fields::SNAPSHOT_SUMMARY)
     .finish()
 }
 

@@ -14,6 +14,9 @@ use crate::error::{ErrorKind, Result};
 use crate::metadata::{Fields, Metadata};
 use crate::storage::{Object, file_name};
 
+/// The most that the allowances of one scan's reads add up to.
+pub(super) const AHEAD_BYTES: usize = 256 << 20;
+
 /// Fetches one set of fields from any version of a pinned table.
 #[derive(Debug)]
 pub(super) struct Fetcher {
@@ -69,6 +72,28 @@ impl Fetcher {
     }
 
     pub(super) async fn fetch(&self, version: &Version) -> Result<Outcome> {
+        self.fetch_within(version, usize::MAX).await
+    }
+
+    /// Fetches one of many versions at once. `None` says that it outgrew its `allowance`, or met
+    /// another limit, and must be fetched alone to tell whether it can be.
+    pub(super) async fn fetch_ahead(
+        &self,
+        version: &Version,
+        allowance: usize,
+    ) -> Result<Option<Outcome>> {
+        match self.fetch_within(version, allowance).await {
+            Err(error) if error.kind() == ErrorKind::Limit => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Each read's share of what may be read ahead, when as many run as ever do.
+    pub(super) fn least_allowance(&self) -> usize {
+        AHEAD_BYTES / (2 * self.pin.context.options.concurrency)
+    }
+
+    async fn fetch_within(&self, version: &Version, allowance: usize) -> Result<Outcome> {
         if version.position == 0 {
             return Ok(Outcome::Found(Arc::clone(
                 &self.pin.current(self.needed, &self.metrics).await?.metadata,
@@ -88,12 +113,12 @@ impl Fetcher {
             match context.fetched.get(&key).filter(|known| known.fields().contains(self.needed)) {
                 Some(known) => known,
                 None => self
-                    .cached_or_read(&key, version)
+                    .cached_or_read(&key, version, allowance)
                     .await
                     .inspect(|outcome| context.fetched.put(&key, outcome))?,
             }
         } else {
-            self.cached_or_read(&key, version).await?
+            self.cached_or_read(&key, version, allowance).await?
         };
         if let Outcome::Found(metadata) = &outcome {
             metadata
@@ -103,7 +128,12 @@ impl Fetcher {
         Ok(outcome)
     }
 
-    async fn cached_or_read(&self, key: &Key, version: &Version) -> Result<Outcome> {
+    async fn cached_or_read(
+        &self,
+        key: &Key,
+        version: &Version,
+        allowance: usize,
+    ) -> Result<Outcome> {
         let context = &self.pin.context;
         let mut wanted = self.wanted;
         if let Some(known) = context.engine.cache.get(key).filter(|_| !context.options.verify) {
@@ -114,7 +144,9 @@ impl Fetcher {
             // Two queries that take turns would otherwise evict each other's fields for ever.
             wanted |= known.fields() - Fields::BULK;
         }
-        let outcome = self.find(version, wanted).await?;
+        let reader =
+            Reader { context, metrics: &self.metrics, wanted, prove_end: false, allowance };
+        let outcome = self.find(version, reader).await?;
         if matches!(&outcome, Outcome::Found(metadata) if metadata.check(self.needed).is_ok()) {
             context.engine.cache.put(key, &outcome);
         }
@@ -126,30 +158,33 @@ impl Fetcher {
         current.at(current.location.parent().join(file_name(&version.file)))
     }
 
-    async fn find(&self, version: &Version, wanted: Fields) -> Result<Outcome> {
+    async fn find(&self, version: &Version, reader: Reader<'_>) -> Result<Outcome> {
         let beside = self.beside(version);
         let first = match file_name(&version.file) {
             "" | "." | ".." => Outcome::Missing(NOT_FOUND),
-            _ => self.try_file(&beside, version, wanted).await?,
+            _ => self.try_file(&beside, version, reader).await?,
         };
         if let Outcome::Missing(_) = first
             && let Some(recorded) = self.pin.open_recorded(&version.file, &self.metrics).await?
             && recorded.location.canonical() != beside.location.canonical()
-            && let found @ Outcome::Found(_) = self.try_file(&recorded, version, wanted).await?
+            && let found @ Outcome::Found(_) = self.try_file(&recorded, version, reader).await?
         {
             return Ok(found);
         }
         Ok(first)
     }
 
-    async fn try_file(&self, file: &Object, version: &Version, wanted: Fields) -> Result<Outcome> {
+    async fn try_file(
+        &self,
+        file: &Object,
+        version: &Version,
+        reader: Reader<'_>,
+    ) -> Result<Outcome> {
         let current = &self.current.target.file.location;
         if file.location.key == current.key && file.location.root() == current.root() {
             return Ok(Outcome::Missing(OVERWRITTEN));
         }
         let reach = *self.reach.lock();
-        let reader =
-            Reader { context: &self.pin.context, metrics: &self.metrics, wanted, prove_end: false };
         let read = match reader.read(file, reach).await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => {
                 return Ok(Outcome::Missing(NOT_FOUND));

@@ -8,7 +8,7 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::StreamExt;
 
 use super::cache::Outcome;
-use super::fetch::Fetcher;
+use super::fetch::{AHEAD_BYTES, Fetcher};
 use super::pin::Current;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{LogEntry, Metadata};
@@ -152,14 +152,21 @@ async fn oldest_readable(
     let mut width = 1;
     while !newest_first.is_empty() {
         let batch = newest_first.split_off(newest_first.len().saturating_sub(width));
+        let allowance = if width == 1 { usize::MAX } else { AHEAD_BYTES / width };
         let fetch = |version: Version| {
             let links = Arc::clone(&links);
-            SpawnedTask::spawn(async move { (links.fetch(&version).await, version) })
+            SpawnedTask::spawn(
+                async move { (links.fetch_ahead(&version, allowance).await, version) },
+            )
         };
         let mut fetched = futures::stream::iter(batch.into_iter().rev()).map(fetch).buffered(width);
         while let Some(outcome) = fetched.next().await {
             let (outcome, version) = outcome?;
-            if let Outcome::Found(metadata) = outcome? {
+            let outcome = match outcome? {
+                Some(outcome) => outcome,
+                None => links.fetch(&version).await?,
+            };
+            if let Outcome::Found(metadata) = outcome {
                 return Ok(Some((version, metadata)));
             }
         }

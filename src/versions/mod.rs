@@ -21,6 +21,7 @@ mod read;
 mod scan;
 mod source;
 mod steps;
+mod window;
 
 pub(crate) use engine::{Engine, Options, Statement};
 pub use events::Event;

@@ -208,7 +208,13 @@ impl Pin {
         wanted: Fields,
         metrics: &Metrics,
     ) -> Result<Arc<Current>> {
-        let reader = Reader { context: &self.context, metrics, wanted, prove_end: true };
+        let reader = Reader {
+            context: &self.context,
+            metrics,
+            wanted,
+            prove_end: true,
+            allowance: usize::MAX,
+        };
         let read = async {
             let file = match &target.sent {
                 Some(json) => reader.parse(json.clone()).await?,

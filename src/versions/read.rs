@@ -45,6 +45,8 @@ pub(super) struct Reader<'a> {
     pub(super) wanted: Fields,
     /// Show that the file is not truncated, even if its head has every field.
     pub(super) prove_end: bool,
+    /// About how many bytes the read may cost before it gives up with [`ErrorKind::Limit`].
+    pub(super) allowance: usize,
 }
 
 impl Reader<'_> {
@@ -84,14 +86,25 @@ impl Reader<'_> {
     fn start(&self, checking: Checking) -> Progress<'_> {
         let options = &self.context.options;
         let checking = if options.verify { Checking::Everything } else { checking };
+        let parser = FileParser::new(self.wanted, checking, options.max_file_bytes);
         Progress {
             reader: self,
-            parser: Some(Box::new(FileParser::new(self.wanted, checking, options.max_file_bytes))),
+            parser: Some(Box::new(parser.within(self.allowance))),
             stamp: None,
             position: 0,
             rounds: 0,
             memory: self.context.reservation(),
         }
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        is_heavy: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let core = if is_heavy { self.context.engine.stores.gate().core().await } else { None };
+        // The permit goes with the work, which runs to its end even if the read is cancelled.
+        off_runtime(is_heavy, move || (work(), core).0).await
     }
 
     async fn attempt(&self, object: &Object, reach: Reach) -> Result<File> {
@@ -182,10 +195,9 @@ impl Progress<'_> {
                     let lacking = self.parser()?.lacking();
                     // Only what the head lacks, with the options that go with it.
                     let wanted = self.reader.wanted - (self.reader.wanted.awaited() - lacking);
-                    let found = off_runtime(bytes.len() > INLINE_BYTES, move || {
-                        parse_tail(&bytes, start, wanted)
-                    })
-                    .await?;
+                    let is_heavy = bytes.len() > INLINE_BYTES;
+                    let parse = move || parse_tail(&bytes, start, wanted);
+                    let found = self.reader.compute(is_heavy, parse).await?;
                     if let Some(found) = found.filter(|found| found.found.contains(lacking)) {
                         let mut file = self.into_file()?;
                         file.metadata.absorb(found);
@@ -250,7 +262,7 @@ impl Progress<'_> {
             (parser.as_mut().map_or(Ok(()), |parser| parser.feed(&chunk, stop_early)), parser)
         };
         let outcome;
-        (outcome, self.parser) = off_runtime(is_heavy, work).await?;
+        (outcome, self.parser) = self.reader.compute(is_heavy, work).await?;
         outcome?;
         let retained = self.parser()?.retained_bytes();
         Ok(self.memory.try_resize(retained)?)

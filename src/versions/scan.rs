@@ -1,6 +1,5 @@
 //! One scan of one table: the versions that it keeps, streamed in log order.
 
-use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -15,13 +14,12 @@ use super::log::{Walk, predecessors};
 use super::names::Name;
 use super::offload::INLINE_BYTES;
 use super::pin::{Current, Pin};
+use super::window::Window;
 use super::{Event, Horizon, Metrics, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Fault, Fields, Metadata};
 use crate::storage::file_name;
 
-/// About how much a scan holds in versions that are fetched and not yet turned into rows.
-const WINDOW_BYTES: usize = 32 << 20;
 /// How many versions are fetched while their logs are still being followed.
 const MAX_PREFETCHED: usize = 20_000;
 
@@ -65,13 +63,22 @@ pub(crate) struct Request {
 pub(crate) struct Loaded {
     pub(crate) version: Version,
     pub(crate) metadata: Option<Arc<Metadata>>,
-    pub(super) _memory: Option<Arc<MemoryReservation>>,
+    pub(super) memory: Option<Arc<MemoryReservation>>,
 }
 
 impl Loaded {
     /// A value of this version, or `None` if it is missing.
     pub(crate) fn get<T>(&self, value: impl FnOnce(&Metadata) -> T) -> Option<T> {
         self.metadata.as_deref().map(value)
+    }
+
+    /// Frees the snapshots' summaries, unless a cache or another scan has this version too.
+    pub(super) fn forget_summaries(&mut self) {
+        if let Some(metadata) = self.metadata.as_mut().and_then(Arc::get_mut)
+            && let Some(memory) = &self.memory
+        {
+            memory.shrink(metadata.forget_summaries().min(memory.size()));
+        }
     }
 
     /// Whether making its rows could hold up other tasks.
@@ -162,7 +169,9 @@ impl Scan {
             self.keep(found).unwrap_or_default().into_iter().filter(|index| index + 1 < found.len())
         {
             let (fetcher, version) = (Arc::clone(fetcher), found[index].clone());
-            tasks.push(SpawnedTask::spawn(async move { drop(fetcher.fetch(&version).await) }));
+            tasks.push(SpawnedTask::spawn(async move {
+                drop(fetcher.fetch_ahead(&version, fetcher.least_allowance()).await)
+            }));
         }
     }
 
@@ -174,7 +183,7 @@ impl Scan {
             let kept = kept.into_iter().map(|index| versions[index].clone()).collect::<Vec<_>>();
             Ok::<_, Error>(match scan.request.needs.each.is_empty() {
                 true => futures::stream::iter(kept)
-                    .map(|version| Ok(Loaded { version, metadata: None, _memory: None }))
+                    .map(|version| Ok(Loaded { version, metadata: None, memory: None }))
                     .boxed(),
                 false => scan.load(&fetcher, kept),
             })
@@ -216,20 +225,14 @@ impl Scan {
         fetcher: &Arc<Fetcher>,
         versions: Vec<Version>,
     ) -> BoxStream<'static, Result<Loaded>> {
-        let window = Window {
-            scan: Arc::clone(self),
-            fetcher: Arc::clone(fetcher),
-            waiting: versions.into_iter(),
-            running: VecDeque::new(),
-            weight: fetcher.expected_weight(),
-        };
+        let window = Window::new(self, fetcher, versions);
         futures::stream::try_unfold(window, |mut window| async move {
             Ok(window.next().await?.map(|loaded| (loaded, window)))
         })
         .boxed()
     }
 
-    fn missing(&self, version: &Version, reason: &'static str) -> Result<()> {
+    pub(super) fn missing(&self, version: &Version, reason: &'static str) -> Result<()> {
         self.metrics.versions_missing.add(1);
         let context = &self.pin.context;
         if context.options.fail_on_missing {
@@ -245,54 +248,5 @@ impl Scan {
             reason,
         });
         Ok(())
-    }
-}
-
-type Fetch = SpawnedTask<Result<(Outcome, MemoryReservation)>>;
-
-/// The fetches that run ahead of a scan's consumer.
-struct Window {
-    scan: Arc<Scan>,
-    fetcher: Arc<Fetcher>,
-    waiting: std::vec::IntoIter<Version>,
-    running: VecDeque<(Version, Fetch)>,
-    /// What a version is expected to weigh.
-    weight: usize,
-}
-
-impl Window {
-    async fn next(&mut self) -> Result<Option<Loaded>> {
-        let context = &self.scan.pin.context;
-        let room = WINDOW_BYTES.min(context.engine.stores.gate().max_bytes as usize);
-        let width = (room / self.weight.max(1)).clamp(2, 2 * context.options.concurrency);
-        while self.running.len() < width
-            && let Some(version) = self.waiting.next()
-        {
-            let (fetcher, wanted, memory) =
-                (Arc::clone(&self.fetcher), version.clone(), context.reservation());
-            let task = SpawnedTask::spawn(async move {
-                let outcome = fetcher.fetch(&wanted).await?;
-                // The pin has reserved the current version.
-                let weight = if wanted.position == 0 { 0 } else { outcome.weight() };
-                memory.try_grow(weight).map_err(|error| {
-                    Error::from(error).context(format_args!("cannot read {}", wanted.file))
-                })?;
-                Ok((outcome, memory))
-            });
-            self.running.push_back((version, task));
-        }
-        let Some((version, task)) = self.running.pop_front() else { return Ok(None) };
-        let (outcome, memory) = task.await??;
-        let metadata = match outcome {
-            Outcome::Found(metadata) => {
-                self.scan.metrics.versions_read.add(1);
-                if version.position != 0 {
-                    self.weight = metadata.weight.max(self.weight / 2);
-                }
-                Some(metadata)
-            }
-            Outcome::Missing(reason) => self.scan.missing(&version, reason).map(|()| None)?,
-        };
-        Ok(Some(Loaded { version, metadata, _memory: Some(Arc::new(memory)) }))
     }
 }

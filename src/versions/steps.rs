@@ -15,7 +15,7 @@ const SEARCH_GROWTH: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Step {
     pub(crate) to: Loaded,
-    /// The readable version before it, if there is one.
+    /// The readable version before it, if there is one. It may lack its snapshots' summaries.
     pub(crate) from: Option<Loaded>,
     /// The missing versions between the two.
     pub(crate) skipped: usize,
@@ -69,8 +69,14 @@ impl Stepper {
         self.listed.versions.len() - 1 - version.position.unsigned_abs() as usize
     }
 
+    async fn load_next(&mut self) -> Result<Option<Loaded>> {
+        // Summaries are most of a large version, and no change is told from a predecessor's.
+        self.readable.iter_mut().for_each(|(_, before)| before.forget_summaries());
+        self.loads.try_next().await
+    }
+
     async fn next(&mut self) -> Result<Option<Step>> {
-        while let Some(loaded) = self.loads.try_next().await? {
+        while let Some(loaded) = self.load_next().await? {
             let index = self.index_of(&loaded.version);
             if index > self.next_index {
                 self.unseen = self.next_index..index;
