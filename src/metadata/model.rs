@@ -32,7 +32,8 @@ pub(crate) struct Metadata {
     pub(crate) properties: Arc<TextMap>,
     pub(crate) current_snapshot_id: Option<i64>,
     pub(super) listed_refs: BTreeMap<String, Ref>,
-    pub(crate) snapshots: Vec<Snapshot>,
+    #[expect(clippy::vec_box, reason = "a growing block of 40 MB fragments the heap")]
+    pub(crate) snapshots: Vec<Box<Snapshot>>,
     /// When `main` was set, and to which snapshot.
     pub(crate) snapshot_log: Vec<(i64, i64)>,
     pub(crate) metadata_log: Vec<LogEntry>,
@@ -223,7 +224,7 @@ impl Metadata {
     }
 
     pub(crate) fn snapshot_graph(&self) -> SnapshotGraph<'_> {
-        SnapshotGraph(self.snapshots.iter().map(|snapshot| (snapshot.id, snapshot)).collect())
+        SnapshotGraph(self.snapshots.iter().map(|snapshot| (snapshot.id, &**snapshot)).collect())
     }
 }
 

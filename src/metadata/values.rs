@@ -141,8 +141,8 @@ impl Metadata {
         self.weight +=
             manifest_list.iter().chain(&summary).map(|raw| raw.get().len()).sum::<usize>();
         // A growing vector holds up to twice its length.
-        self.weight += 2 * size_of::<Snapshot>();
-        self.snapshots.push(snapshot);
+        self.weight += size_of::<Snapshot>() + 2 * size_of::<Box<Snapshot>>();
+        self.snapshots.push(Box::new(snapshot));
         Ok(())
     }
 }

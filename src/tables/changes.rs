@@ -30,14 +30,18 @@ pub(super) fn rows_of<T: Send + 'static>(
     }))
 }
 
-fn framed<T>(step: &Step, changes: Vec<T>) -> Vec<Changed<T>> {
-    let frame = |change: T| Changed {
-        version: step.to.version.clone(),
-        previous_ms: step.from.as_ref().map(|from| from.version.timestamp_ms),
-        missing_versions: step.skipped as i64 + i64::from(step.to.metadata.is_none()),
+/// Lazily, since one expiry can make a million changes.
+fn framed<T>(step: &Step, changes: Vec<T>) -> impl Iterator<Item = Changed<T>> + use<T> {
+    let version = step.to.version.clone();
+    let previous_ms = step.from.as_ref().map(|from| from.version.timestamp_ms);
+    let missing_versions = step.skipped as i64 + i64::from(step.to.metadata.is_none());
+    let frame = move |change: T| Changed {
+        version: version.clone(),
+        previous_ms,
+        missing_versions,
         change,
     };
-    changes.into_iter().map(frame).collect()
+    changes.into_iter().map(frame)
 }
 
 impl<T: Send + 'static> Table<Changed<T>> {

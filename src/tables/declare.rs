@@ -224,8 +224,11 @@ pub(super) fn all_at_once<R: Send + 'static>(
     flatten(futures::stream::once(rows))
 }
 
-pub(super) fn flatten<R: Send + 'static>(
-    groups: impl futures::Stream<Item = Result<Vec<R>>> + Send + 'static,
+pub(super) fn flatten<
+    R: Send + 'static,
+    G: IntoIterator<Item = R, IntoIter: Send> + Send + 'static,
+>(
+    groups: impl futures::Stream<Item = Result<G>> + Send + 'static,
 ) -> Rows<R> {
     groups.map_ok(|rows| futures::stream::iter(rows).map(Ok)).try_flatten().boxed()
 }
