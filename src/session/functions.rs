@@ -1,5 +1,6 @@
 //! `iceberg_<table>('location')` for each virtual table, and `iceberg_property(properties, key)`.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray, StringArray};
@@ -17,7 +18,7 @@ use crate::catalog::not_attached;
 use crate::metadata::{TextMap, property_in_effect};
 use crate::storage::Properties;
 use crate::tables::{Cell, TABLES, VirtualTable};
-use crate::versions::{Engine, Source};
+use crate::versions::{Engine, Source, suggests_file};
 
 pub(super) fn register(ctx: &SessionContext, engine: &Arc<Engine>) {
     for table in TABLES.iter() {
@@ -45,8 +46,7 @@ impl TableFunction {
             if self.engine.catalogs.get(catalog).is_some() {
                 return Ok(Source::named(catalog, namespace, name));
             }
-            let is_file = ["json", "gz"].contains(&name) || std::path::Path::new(text).exists();
-            if !namespace.is_empty() && !is_file {
+            if !namespace.is_empty() && !suggests_file(text) && !Path::new(text).exists() {
                 return Err(not_attached(catalog));
             }
         }

@@ -152,7 +152,7 @@ async fn oldest_readable(
     let mut width = 1;
     while !newest_first.is_empty() {
         let batch = newest_first.split_off(newest_first.len().saturating_sub(width));
-        let allowance = if width == 1 { usize::MAX } else { AHEAD_BYTES / width };
+        let allowance = AHEAD_BYTES / width;
         let fetch = |version: Version| {
             let links = Arc::clone(&links);
             SpawnedTask::spawn(

@@ -27,6 +27,7 @@ pub(crate) use engine::{Engine, Options, Statement};
 pub use events::Event;
 pub(crate) use log::{Horizon, Version};
 pub(crate) use metrics::Metrics;
+pub(crate) use names::suggests_file;
 pub(crate) use offload::off_runtime;
 pub(crate) use pin::{Current, Target};
 pub(crate) use scan::{Loaded, Needs, Request, Scan, Selection};

@@ -35,6 +35,11 @@ fn stem(name: &str) -> Option<&str> {
     SUFFIXES.iter().rev().find_map(|suffix| name.strip_suffix(suffix))
 }
 
+/// Whether a location that a person gave is taken for a file without asking the store.
+pub(crate) fn suggests_file(name: &str) -> bool {
+    [".json", ".gz"].iter().any(|end| name.ends_with(end))
+}
+
 /// A hint for sizing the first read. Only a file's first bytes say whether it is gzip.
 pub(super) fn suggests_gzip(name: &str) -> bool {
     SUFFIXES[1..].iter().any(|suffix| name.ends_with(suffix))

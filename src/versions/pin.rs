@@ -11,7 +11,7 @@ use super::engine::Context;
 use super::log::Walk;
 use super::reach::Reach;
 use super::read::{Reader, changed};
-use super::{Metrics, Needs, Source, folder};
+use super::{Metrics, Needs, Source, folder, suggests_file};
 use crate::catalog::{Attached, TablePointer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Fields, Metadata};
@@ -115,9 +115,8 @@ impl Pin {
         let engine = &self.context.engine;
         let (location, pointer, catalog) = match &self.source {
             Source::Location(location, properties) => {
-                let is_file = [".json", ".gz"].iter().any(|end| location.name().ends_with(end));
                 let pointer = TablePointer {
-                    is_folder: !is_file,
+                    is_folder: !suggests_file(location.name()),
                     properties: properties.clone(),
                     ..TablePointer::new("")
                 };
