@@ -1,6 +1,7 @@
 //! The crate's one error type.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 
@@ -9,12 +10,30 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 /// A failure to find or read a table.
 ///
 /// Its text names the file or table, the cause and, where one is known, the remedy.
-/// A query returns it inside [`DataFusionError::External`].
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
+/// A query returns it inside [`DataFusionError::External`]. Its `source()` is the underlying
+/// failure, unless that might show a secret. So [`DataFusionError::find_root`] gives
+/// `ResourcesExhausted` when the memory pool is full.
+#[derive(Debug, Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    source: Option<Source>,
+}
+
+/// A shared cause. `source()` gives the cause itself, so that callers can downcast it.
+#[derive(Debug, Clone)]
+struct Source(Arc<dyn std::error::Error + Send + Sync>);
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_ref().map(|source| &*source.0 as _)
+    }
 }
 
 /// The class of an [`Error`].
@@ -44,7 +63,7 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error, as a [`Catalog`](crate::Catalog) of your own must. Keep secrets out of `message`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), source: None }
     }
 
     /// The class of this error.
@@ -64,9 +83,33 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    /// Keeps `source` as the cause. Its text must hold no secret.
+    pub(crate) fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Source(Arc::new(source))), ..self }
+    }
+
+    /// The same failure in other words.
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
     /// Puts what was being done in front of the cause.
     pub(crate) fn context(self, doing: impl Display) -> Self {
-        Self::new(self.kind, format!("{doing}: {}", self.message))
+        let message = format!("{doing}: {}", self.message);
+        self.reworded(message)
+    }
+
+    /// Adds what the user can do about it.
+    pub(crate) fn with_remedy(self, remedy: impl Display) -> Self {
+        let message = format!("{}; {remedy}", self.message);
+        self.reworded(message)
+    }
+
+    /// Whether the query itself failed, by running out of memory or in one of its tasks. No table
+    /// is to blame for that, so no table may be skipped for it.
+    pub(crate) fn is_failure_of_query(&self) -> bool {
+        let Some(Source(cause)) = &self.source else { return false };
+        cause.is::<DataFusionError>() || cause.is::<tokio::task::JoinError>()
     }
 
     /// Whether a scan of a whole catalog passes over this name in silence.
@@ -84,19 +127,19 @@ impl From<Error> for DataFusionError {
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let DataFusionError::ResourcesExhausted(_) = error.find_root() else {
-            return Self::invalid(error.strip_backtrace());
+            return Self::invalid(error.strip_backtrace()).caused_by(error);
         };
         // A pool that tracks its consumers lists them first, a line each.
         let text = error.strip_backtrace();
         let cause = text.lines().last().unwrap_or_default().trim_start_matches("Error: ");
         let remedy = "raise the session's memory limit, or select fewer columns";
-        Self::new(ErrorKind::Limit, format!("out of memory ({cause}); {remedy}"))
+        Self::new(ErrorKind::Limit, format!("out of memory ({cause}); {remedy}")).caused_by(error)
     }
 }
 
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
-        Self::unavailable(format!("a background read ended early: {error}"))
+        Self::unavailable(format!("a background read ended early: {error}")).caused_by(error)
     }
 }
 

@@ -182,9 +182,7 @@ impl Attached {
             };
             call(Arc::clone(client)).await
         };
-        outcome
-            .await
-            .map_err(|error| Error::new(error.kind(), self.properties.scrub(&error.to_string())))
+        outcome.await.map_err(|error| self.properties.scrub_error(error))
     }
 
     pub(crate) async fn load(&self, namespace: &[String], name: &str) -> Result<TablePointer> {

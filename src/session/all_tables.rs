@@ -54,7 +54,10 @@ pub(super) async fn produce(
             )));
         }
         let Some(outcome) = running.next().await else { return Ok(()) };
-        outcome?.or_else(|error| pass_over(exec, error))?;
+        match outcome? {
+            Err(error) if !error.is_not_a_table() => pass_over(exec, error)?,
+            _ => {}
+        }
         let done = exec.worklist.done.fetch_add(1, Ordering::Relaxed) + 1;
         exec.provider.engine.emit(&Event::Progress { done: done.min(total), total });
     }
@@ -82,14 +85,12 @@ async fn one_table(
 }
 
 fn pass_over(exec: &HistoryExec, error: Error) -> Result<()> {
-    if error.is_not_a_table() {
-        return Ok(());
+    if error.is_failure_of_query() {
+        return Err(error);
     }
     if !exec.options().skip_broken_tables {
-        return Err(Error::new(
-            error.kind(),
-            format!("{error}. SET iceberg.broken_tables = 'skip' goes on past it"),
-        ));
+        let message = format!("{error}. SET iceberg.broken_tables = 'skip' goes on past it");
+        return Err(error.reworded(message));
     }
     exec.provider.engine.emit(&Event::Skipped(error));
     Ok(())

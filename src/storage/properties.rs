@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::error::{Error, with_sources};
+
 const HIDDEN: &str = "***";
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -73,6 +75,15 @@ impl Properties {
         self.iter().map(|(key, value)| {
             (key, if is_secret_key(key) { HIDDEN.into() } else { without_credentials(value) })
         })
+    }
+
+    /// Makes an error safe to show. One that held a secret loses its source, which holds it too.
+    pub(crate) fn scrub_error(&self, error: Error) -> Error {
+        let text = with_sources(&error);
+        if self.scrub(&text) == text {
+            return error;
+        }
+        Error::new(error.kind(), self.scrub(&error.to_string()))
     }
 
     /// Makes a server's or a library's message safe to show.

@@ -31,20 +31,18 @@ pub(super) fn table() -> VirtualTable {
 
 fn rows(scan: Arc<Scan>) -> Rows<Row> {
     all_at_once(async move {
-        let mut row = Row { metadata_location: None, error: None };
-        if scan.wants(&["error"]) {
-            row.error = scan.current().await.err();
+        // This alone decides whether there is a row, whichever columns are selected.
+        let row = match scan.pin.target().await {
+            Err(error) if error.is_not_a_table() => return Ok(Vec::new()),
+            Err(error) => Row { metadata_location: None, error: Some(error) },
+            Ok(target) => Row {
+                metadata_location: Some(target.file.location.to_string()),
+                error: if scan.wants(&["error"]) { scan.current().await.err() } else { None },
+            },
+        };
+        match row.error {
+            Some(error) if error.is_failure_of_query() => Err(error),
+            _ => Ok(vec![row]),
         }
-        if scan.wants(&["metadata_location"]) {
-            match scan.pin.target().await {
-                Ok(target) => row.metadata_location = Some(target.file.location.to_string()),
-                Err(error) => row.error = Some(error),
-            }
-        }
-        Ok(if row.error.as_ref().is_some_and(Error::is_not_a_table) {
-            Vec::new()
-        } else {
-            vec![row]
-        })
     })
 }

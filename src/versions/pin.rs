@@ -236,7 +236,7 @@ impl Pin {
                 } else {
                     "restore it, or open an earlier metadata file by its path"
                 };
-                target.file.blame(Error::new(error.kind(), format!("{error}; {remedy}")))
+                target.file.blame(error.with_remedy(remedy))
             }
             _ => target.file.blame(error),
         })

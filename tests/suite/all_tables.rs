@@ -104,8 +104,9 @@ async fn filters_skip_listing_loading_and_files() {
         "4"
     );
     assert_eq!(catalog.calls().iter().filter(|call| call.starts_with("load")).count(), 4);
+    db.store.reads();
     assert_eq!(db.one("SELECT count(*) FROM c.all_tables.tables").await, "6");
-    assert_eq!(catalog.calls(), ["list a", "list a.sub", "list b"]);
+    assert_eq!(db.store.reads().gets, [""; 0]);
 }
 
 #[tokio::test]
@@ -135,10 +136,15 @@ async fn what_is_no_table_is_passed_over_and_a_broken_one_follows_the_setting() 
         listed,
         [
             "broken|s3://b/b/broken/metadata/v5.metadata.json|true",
+            "purged|s3://b/b/purged/metadata/v1.metadata.json|false",
             "t0|s3://b/b/t0/metadata/v5.metadata.json|NULL",
             "t1|s3://b/b/t1/metadata/v5.metadata.json|NULL"
         ]
     );
+    for columns in ["1", "metadata_location", "error"] {
+        let sql = format!("SELECT {columns} FROM c.all_tables.tables WHERE namespace = 'b'");
+        assert_eq!(db.rows(&sql).await.len(), 4, "{columns}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -180,4 +186,16 @@ async fn a_warehouse_folder_lists_iceberg_tables_at_any_depth() {
     assert_eq!(tables, ["|top", "a|metadata", "a|t", "a|unhinted", "a.sub|t"]);
     assert_eq!(db.one("SELECT snapshot_id FROM c.top.refs").await, "2");
     db.fails("SELECT * FROM c.a.\"../top\".refs", &["cannot be a folder's name"]).await;
+}
+
+#[tokio::test]
+async fn a_failure_of_the_query_is_never_taken_for_a_broken_table() {
+    let (db, _) = crate::limits::limited(300_000).await;
+    Table::large(1).at("w/ns/t").write(&db.store);
+    db.set("catalog.c.uri = 's3://b/w'").await;
+    db.set("broken_tables = 'skip'").await;
+    db.fails("SELECT * FROM c.all_tables.snapshots", &["out of memory"]).await;
+    db.fails("SELECT * FROM c.all_tables.versions WHERE CAST(file AS INT) = 1", &["Cannot cast"])
+        .await;
+    assert_eq!(*db.warnings.lock(), [""; 0]);
 }

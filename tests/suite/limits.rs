@@ -17,7 +17,7 @@ async fn over(pool: Arc<dyn MemoryPool>) -> Db {
     Db::over(SessionContext::new_with_config_rt(SessionConfig::new(), runtime)).await
 }
 
-async fn limited(bytes: usize) -> (Db, Arc<dyn MemoryPool>) {
+pub async fn limited(bytes: usize) -> (Db, Arc<dyn MemoryPool>) {
     let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(bytes));
     (over(pool.clone()).await, pool)
 }

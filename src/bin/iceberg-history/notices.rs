@@ -32,10 +32,12 @@ pub fn error(error: &DataFusionError) {
 }
 
 pub fn describe(error: &DataFusionError) -> String {
+    let mut causes =
+        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    if let Some(ours) = causes.find(|cause| cause.is::<datafusion_iceberg_history::Error>()) {
+        return printable(&ours.to_string(), &[]).into_owned();
+    }
     match error.find_root() {
-        DataFusionError::External(ours) if ours.is::<datafusion_iceberg_history::Error>() => {
-            printable(&ours.to_string(), &[]).into_owned()
-        }
         DataFusionError::Execution(text)
         | DataFusionError::Plan(text)
         | DataFusionError::Configuration(text) => text.clone(),

@@ -197,9 +197,7 @@ impl Rest {
         if reply.status == 404 && !reply.complaint().contains("Warehouse") {
             return Err(no_such_table());
         }
-        reply
-            .ok()
-            .map_err(|error| Error::new(error.kind(), self.properties.scrub(&error.to_string())))
+        reply.ok().map_err(|error| self.properties.scrub_error(error))
     }
 
     fn namespace(&self, levels: &[String]) -> Result<String> {
