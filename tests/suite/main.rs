@@ -14,6 +14,7 @@ mod java;
 mod limits;
 mod odd_files;
 mod reads;
+mod released;
 mod rest;
 mod shell;
 mod support;
