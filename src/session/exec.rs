@@ -4,14 +4,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::filter::batch_filter;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -33,8 +38,13 @@ pub(super) struct HistoryExec {
     pub(super) pushdown: Arc<Pushdown>,
     pub(super) statement: Arc<Statement>,
     pub(super) worklist: Arc<Worklist>,
-    /// Indexes into the provider's schema.
-    projection: Vec<usize>,
+    /// The columns that are made, as indexes into the provider's schema: the projected ones, then
+    /// those that only `predicate` needs.
+    columns: Vec<usize>,
+    /// Their schema.
+    unfiltered: SchemaRef,
+    /// All the filters that the scan was given, over those columns.
+    predicate: Option<Arc<dyn PhysicalExpr>>,
     request: Request,
     pool: Arc<dyn MemoryPool>,
     properties: Arc<PlanProperties>,
@@ -53,12 +63,24 @@ impl HistoryExec {
         let schema = provider.schema();
         let projection =
             projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let mut columns = projection.clone();
+        let predicate = conjunction(filters.iter().cloned().map(unnormalize_col));
+        for column in predicate.iter().flat_map(Expr::column_refs) {
+            let index = schema.index_of(column.name())?;
+            if !columns.contains(&index) {
+                columns.push(index);
+            }
+        }
+        let unfiltered = Arc::new(schema.project(&columns)?);
+        let input = DFSchema::try_from(Arc::clone(&unfiltered))?;
+        let predicate =
+            predicate.map(|predicate| state.create_physical_expr(predicate, &input)).transpose()?;
         let pushdown = Pushdown::new(provider, state, filters, limit)?;
         let kinds: Vec<&str> = provider.table.kinds.iter().map(|(kind, _)| *kind).collect();
         let kept = pushdown.passes(Stage::Kind, &[&kinds])?;
         let kinds =
             kinds.into_iter().zip(kept).filter_map(|(kind, kept)| kept.then_some(kind)).collect();
-        let request = provider.table.request(&own_columns(provider, &projection), kinds);
+        let request = provider.table.request(&own_columns(provider, &columns), kinds);
 
         let partitions = match provider.subject {
             Subject::Table(_) => 1,
@@ -81,7 +103,9 @@ impl HistoryExec {
                 &pool,
             )),
             worklist: Arc::default(),
-            projection,
+            columns,
+            unfiltered,
+            predicate,
             request,
             pool,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
@@ -102,6 +126,13 @@ impl HistoryExec {
             Subject::Table(source) => statement.expect_table(source, self.request.needs),
             Subject::Catalog(name) => statement.expect_catalog(name, self.request.needs),
         }
+    }
+
+    /// Applies the filters, and drops the columns that only they needed.
+    fn finish(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let Some(predicate) = &self.predicate else { return Ok(batch) };
+        let projected: Vec<usize> = (0..self.schema().fields().len()).collect();
+        Ok(batch_filter(&batch, predicate)?.project(&projected)?)
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {
@@ -169,7 +200,7 @@ impl Partition {
         let scan = Scan::new(Arc::clone(&pin), Arc::clone(&self.request), self.metrics.clone());
         let columns = self.exec.provider.table.run(
             scan,
-            own_columns(&self.exec.provider, &self.exec.projection),
+            own_columns(&self.exec.provider, &self.exec.columns),
             self.batch_size,
         );
         let this = Arc::clone(self);
@@ -180,9 +211,9 @@ impl Partition {
                 Some(name) => Some(Arc::new(StringArray::new_repeated(name, rows)) as ArrayRef),
                 None => own.next(),
             };
-            let arrays = this.exec.projection.iter().filter_map(column).collect();
+            let arrays = this.exec.columns.iter().filter_map(column).collect();
             let batch = RecordBatch::try_new_with_options(
-                this.exec.schema(),
+                Arc::clone(&this.exec.unfiltered),
                 arrays,
                 &RecordBatchOptions::new().with_row_count(Some(rows)),
             );
@@ -193,6 +224,7 @@ impl Partition {
 
     async fn produce(self: Arc<Self>, output: Output) -> crate::error::Result<()> {
         match &self.exec.provider.subject {
+            _ if self.exec.pushdown.keeps_nothing => Ok(()),
             Subject::Table(source) => send_all(self.rows(source.clone(), None), &output).await,
             Subject::Catalog(name) => all_tables::produce(&self, name, &output).await,
         }
@@ -249,7 +281,8 @@ impl ExecutionPlan for HistoryExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        for (_, filter) in &self.pushdown.filters {
+        for filter in self.pushdown.filters.iter().map(|(_, filter)| filter).chain(&self.predicate)
+        {
             if visit(filter)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
             }
@@ -272,10 +305,11 @@ impl ExecutionPlan for HistoryExec {
             metrics: Metrics::new(&self.metrics, index),
             batch_size: context.session_config().batch_size(),
         });
-        let schema = self.schema();
+        let (schema, this) = (self.schema(), self.clone());
         // The task starts at the first poll, and ends when the stream is dropped.
         let start = async move {
-            let mut builder = RecordBatchReceiverStreamBuilder::new(partition.exec.schema(), 1);
+            let mut builder =
+                RecordBatchReceiverStreamBuilder::new(Arc::clone(&partition.exec.unfiltered), 1);
             let output = builder.tx();
             builder.spawn(async move { Ok(partition.produce(output).await?) });
             builder.build()
@@ -283,6 +317,7 @@ impl ExecutionPlan for HistoryExec {
         let baseline = BaselineMetrics::new(&self.metrics, index);
         let batches = futures::stream::once(start)
             .flatten()
+            .map(move |batch| this.finish(batch?))
             .inspect_ok(move |batch| baseline.record_output(batch.num_rows()));
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }

@@ -107,7 +107,7 @@ fn push_top(node: &Plan) -> Option<Plan> {
         let (scan, expr) = through_projections(sort.input(), &key.expr)?;
         let name = expr.downcast_ref::<Column>()?.name();
         let is_in_log = Stage::with_columns(&[name], &scan.provider) == Some(Stage::Version);
-        (is_in_log && scan.provider.table.shape == Shape::Versions)
+        (is_in_log && scan.provider.table.shape == Shape::Versions && !scan.pushdown.has_row_filter)
             .then(|| (name.to_owned(), key.options))
     };
     let top = Top {

@@ -1,16 +1,20 @@
-//! Evaluates a query's own filters on what is known before any file is read: a catalog's names, a
-//! table's log, the list of kinds. So every such filter is exact, whatever its shape.
+//! Skips what a query's filters exclude, by evaluating them on what is known before any file is
+//! read: a catalog's names, a table's log, the list of kinds.
+//!
+//! This only prunes. The scan applies every filter again to the rows that it makes, so a filter that
+//! cannot be decided early is never lost, and fails only on a value that is in a row.
 
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{
-    SortColumn, SortOptions, and, filter_record_batch, lexsort_to_indices,
+    SortColumn, SortOptions, filter_record_batch, lexsort_to_indices,
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue, internal_datafusion_err};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, lit};
@@ -112,6 +116,10 @@ pub(super) struct Pushdown {
     pub(super) shown: Vec<String>,
     pub(super) limit: Option<usize>,
     pub(super) top: Option<Top>,
+    /// A filter is a constant other than true.
+    pub(super) keeps_nothing: bool,
+    /// A filter belongs to no stage, so nothing tells early how many rows will pass.
+    pub(super) has_row_filter: bool,
 }
 
 impl Pushdown {
@@ -126,13 +134,16 @@ impl Pushdown {
             ..Self::default()
         };
         for filter in filters {
-            let Some(stage) = Stage::of_logical(filter, provider) else {
-                // The limit counts rows that pass this filter too.
+            let filter = unnormalize_col(filter.clone());
+            pushdown.shown.push(readable(&filter)?);
+            let Some(stage) = Stage::of_logical(&filter, provider) else {
+                // The optimizer can fold an accepted filter to a constant.
+                pushdown.keeps_nothing |=
+                    matches!(&filter, Expr::Literal(value, _) if *value != ScalarValue::from(true));
+                pushdown.has_row_filter = true;
                 pushdown.limit = None;
                 continue;
             };
-            let filter = unnormalize_col(filter.clone());
-            pushdown.shown.push(readable(&filter)?);
             pushdown.filters.push((
                 stage,
                 state.create_physical_expr(filter, &DFSchema::try_from(stage.schema())?)?,
@@ -145,23 +156,20 @@ impl Pushdown {
         self.filters.iter().filter(move |(at, _)| *at == stage).map(|(_, filter)| filter)
     }
 
-    fn mask(&self, stage: Stage, batch: &RecordBatch) -> Result<BooleanArray> {
-        self.at(stage).try_fold(BooleanArray::from(vec![true; batch.num_rows()]), |mask, filter| {
-            let passed = filter.evaluate(batch)?.into_array(batch.num_rows())?;
-            Ok(and(
-                &mask,
-                passed
-                    .as_boolean_opt()
-                    .ok_or_else(|| internal_datafusion_err!("a filter gave no boolean"))?,
-            )?)
-        })
+    /// Whether each row of `batch` may pass the stage's filters.
+    fn mask(&self, stage: Stage, batch: &RecordBatch) -> BooleanArray {
+        let mut mask = BooleanBuffer::new_set(batch.num_rows());
+        for filter in self.at(stage) {
+            mask = &mask & &may_pass(filter, batch);
+        }
+        BooleanArray::new(mask, None)
     }
 
-    /// For each row of some columns of text, whether it passes the stage's filters.
+    /// For each row of some columns of text, whether it may pass the stage's filters.
     pub(super) fn passes(&self, stage: Stage, columns: &[&[&str]]) -> Result<Vec<bool>> {
         let arrays =
             columns.iter().map(|values| Arc::new(StringArray::from(values.to_vec())) as ArrayRef);
-        let mask = self.mask(stage, &RecordBatch::try_new(stage.schema(), arrays.collect())?)?;
+        let mask = self.mask(stage, &RecordBatch::try_new(stage.schema(), arrays.collect())?);
         Ok(mask.iter().map(|passed| passed == Some(true)).collect())
     }
 
@@ -172,7 +180,7 @@ impl Pushdown {
             <Arc<str>>::array(versions.iter().map(|version| Some(Arc::clone(&version.file))))?,
         ];
         let log = RecordBatch::try_new(Stage::Version.schema(), columns)?;
-        let mask = self.mask(Stage::Version, &log)?;
+        let mask = self.mask(Stage::Version, &log);
         let passed = mask.iter().enumerate().filter(|(_, passed)| *passed == Some(true));
         let kept: Vec<usize> =
             passed.map(|(index, _)| index).take(self.limit.unwrap_or(usize::MAX)).collect();
@@ -194,6 +202,20 @@ impl Pushdown {
         let mut kept: Vec<usize> = first.values().iter().map(|&row| kept[row as usize]).collect();
         kept.sort_unstable();
         Ok(kept)
+    }
+}
+
+/// The rows for which `filter` is true, or fails. A namespace may have no tables and a version no
+/// changes, so a failure here must not fail the query.
+fn may_pass(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> BooleanBuffer {
+    let rows = batch.num_rows();
+    let passed = filter.evaluate(batch).and_then(|passed| passed.into_array(rows));
+    match passed.as_ref().map(|passed| passed.as_boolean_opt()) {
+        Ok(Some(passed)) => passed.iter().map(|passed| passed == Some(true)).collect(),
+        Err(_) if rows > 1 => {
+            (0..rows).map(|row| may_pass(filter, &batch.slice(row, 1)).value(0)).collect()
+        }
+        _ => BooleanBuffer::new_set(rows),
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Db, TABLES, shared};
+use crate::support::{Db, shared, tables};
 
 fn parse(file: &Path) -> Option<Value> {
     let mut bytes = std::fs::read(file).ok()?;
@@ -112,7 +112,7 @@ async fn every_virtual_table_runs_on_every_table() {
         let db = Db::new().await;
         db.open(file.to_str().unwrap());
         db.set("history = 'all'").await;
-        for table in TABLES {
+        for table in tables() {
             if let Err(error) = db.batches(&format!("SELECT * FROM t.{table}")).await {
                 assert!(
                     file.ends_with("vfinal.metadata.json") && error.to_string().contains("64-bit"),

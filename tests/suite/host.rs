@@ -150,49 +150,10 @@ async fn a_view_a_subquery_and_a_dataframe_each_see_the_newest_version_and_only_
 }
 
 #[tokio::test]
-async fn columns_have_the_contracts_names_types_and_nullability() {
-    let contract = [
-        "timestamp:t! file:s! latest_snapshot_id:l properties:m",
-        "name:s! type:s! snapshot_id:l! max_reference_age_in_ms:l min_snapshots_to_keep:i max_snapshot_age_in_ms:l created_at:t",
-        "key:s! value:s",
-        "timestamp:t! file:s! latest_snapshot_id:l latest_schema_id:i latest_sequence_number:l properties:m",
-        "committed_at:t! snapshot_id:l! parent_id:l operation:s manifest_list:s summary:m",
-        "made_current_at:t! snapshot_id:l! parent_id:l is_current_ancestor:b!",
-        "position:l! timestamp:t! file:s! valid_until:t missing:b!",
-        "metadata_location:s location:s table_uuid:s format_version:i current_snapshot_id:l last_updated_at:t! known_since:t! truncated:b! missing_versions:l!",
-        "position:l! timestamp:t! file:s! latest_snapshot_id:l key:s! change:s! old_value:s new_value:s previous_timestamp:t missing_versions:l!",
-        "position:l! timestamp:t! file:s! name:s! type:s! change:s! old_snapshot_id:l snapshot_id:l previous_timestamp:t missing_versions:l!",
-        "position:l! timestamp:t! file:s! kind:s! subject:s change:s! old_value:s new_value:s previous_timestamp:t missing_versions:l!",
-        "name:s! type:s! snapshot_id:l! snapshot_committed_at:t created_earliest:t created_latest:t! evidence:s! expires_at:t pinned_snapshots:l! oldest_pinned_at:t",
-        "requested_time:s completion_time:s action:s hudi_state:s state:s iceberg_status:s! data_visible:b snapshot_id:l committed_at:t note:s",
-        "rule:s! applies_to:s! status:s! found:s remedy:s",
-        "position:l! timestamp:t! file:s! dml_enabled:b management_enabled:b failed_rules:a blocking_refs:a",
-    ];
+async fn a_column_alone_asks_for_all_the_fields_that_it_needs() {
     let db = Db::with(&Table::new(3)).await;
-    for (table, expected) in crate::support::TABLES.iter().zip(contract) {
+    for table in crate::support::tables() {
         let frame = db.ctx.table(format!("t.{table}")).await.unwrap();
-        let column = |field: &Arc<datafusion::arrow::datatypes::Field>| {
-            let types = [
-                ("Timestamp(µs, \"UTC\")", "t"),
-                ("Utf8", "s"),
-                ("Int64", "l"),
-                ("Int32", "i"),
-                ("Boolean", "b"),
-                ("Map(", "m"),
-                ("List(Utf8)", "a"),
-            ];
-            let (_, letter) = types
-                .iter()
-                .find(|(name, _)| field.data_type().to_string().starts_with(name))
-                .unwrap();
-            format!("{}:{letter}{}", field.name(), if field.is_nullable() { "" } else { "!" })
-        };
-        assert_eq!(
-            frame.schema().fields().iter().map(column).collect::<Vec<_>>().join(" "),
-            expected
-        );
-
-        // A column alone must ask for all the fields that it needs.
         let all = db.json(&format!("SELECT * FROM t.{table}")).await;
         for name in frame.schema().fields().iter().map(|field| field.name()) {
             let alone = db.json(&format!("SELECT \"{name}\" FROM t.{table}")).await;

@@ -3,6 +3,7 @@
 
 mod all_tables;
 mod corpus;
+mod differential;
 mod faults;
 mod folders;
 mod glue;

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use serde_json::json;
 
 use crate::support::table::*;
-use crate::support::{Db, Rng, TABLES, assert_has};
+use crate::support::{Db, Rng, assert_has, tables};
 
 #[tokio::test]
 async fn registering_planning_and_explaining_read_no_old_file() {
@@ -14,7 +14,7 @@ async fn registering_planning_and_explaining_read_no_old_file() {
     let file = Table::new(101).write(&db.store);
     db.rows(&format!("CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION '{file}'")).await;
     assert_eq!(db.store.reads().versions(), [101]);
-    for table in TABLES {
+    for table in tables() {
         db.rows(&format!("EXPLAIN SELECT * FROM t.{table}")).await;
         let unpolled = db
             .ctx

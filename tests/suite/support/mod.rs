@@ -20,23 +20,17 @@ use serde_json::Value;
 
 use self::store::TestStore;
 
-pub const TABLES: [&str; 15] = [
-    "table_properties_log",
-    "refs",
-    "properties",
-    "metadata_log_entries",
-    "snapshots",
-    "history",
-    "versions",
-    "table_info",
-    "property_changes",
-    "ref_changes",
-    "metadata_changes",
-    "ref_ages",
-    "hudi_timeline",
-    "biglake_checks",
-    "biglake_log",
-];
+/// The name of every virtual table, taken from the functions that the extension registers.
+pub fn tables() -> Vec<String> {
+    let ctx = SessionContext::new();
+    register(&ctx).unwrap();
+    let state = ctx.state();
+    let names = state.table_functions().keys().filter_map(|name| name.strip_prefix("iceberg_"));
+    let mut names: Vec<String> = names.map(str::to_owned).collect();
+    names.sort();
+    assert!(names.len() >= 15);
+    names
+}
 
 #[derive(Clone)]
 pub struct Db {
