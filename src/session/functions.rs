@@ -6,10 +6,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{ScalarValue, exec_err, plan_err};
+use datafusion::common::{ScalarValue, TableReference, exec_err, plan_err};
+use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
 };
 use datafusion::prelude::SessionContext;
 
@@ -67,7 +69,12 @@ impl TableFunctionImpl for TableFunction {
             );
         };
         let source = self.source(text)?;
-        Ok(Arc::new(HistoryTable::new(&self.engine, self.table, Subject::Table(source))))
+        // DataFusion names every call of a function alike, and takes two subqueries that scan the same
+        // name for one. So the call is a view of a scan that has the argument in its name.
+        let name = TableReference::bare(format!("{source}${}", self.table.name));
+        let table = HistoryTable::new(&self.engine, self.table, Subject::Table(source));
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?;
+        Ok(Arc::new(ViewTable::new(scan.build()?, None)))
     }
 }
 

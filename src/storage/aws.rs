@@ -175,7 +175,8 @@ pub(super) async fn store(
     if virtual_hosted {
         builder = builder.with_virtual_hosted_style_request(true);
     }
-    if properties.get("s3.endpoint").is_some_and(|endpoint| endpoint.starts_with("http://")) {
+    let given = properties.first(&["s3.endpoint", "client.endpoint"]);
+    if given.is_some_and(|endpoint| endpoint.starts_with("http://")) {
         builder = builder.with_allow_http(true);
     }
     if is("s3.anonymous", "true") || properties.get("s3.access-key-id").is_some() {

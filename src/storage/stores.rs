@@ -16,8 +16,19 @@ use crate::error::{Error, Result};
 /// Each table of a catalog may come with credentials of its own.
 const KEPT_STORES: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
-/// The properties that send a bucket's name to another server.
-const ENDPOINT_KEYS: [&str; 3] = ["s3.endpoint", "gcs.service.host", "adls.endpoint"];
+/// The properties that can send a bucket's name to another server or account.
+const ADDRESS_KEYS: [&str; 10] = [
+    "s3.endpoint",
+    "s3.profile-name",
+    "s3.region",
+    "client.endpoint",
+    "client.profile-name",
+    "client.region",
+    "gcs.service.host",
+    "adls.endpoint",
+    "adls.account-name",
+    "adls.auth.shared-key.account.name",
+];
 
 type LazyStore = tokio::sync::OnceCell<Arc<dyn ObjectStore>>;
 
@@ -37,14 +48,15 @@ pub(crate) struct Stores {
 pub(crate) enum StoreId {
     /// Held so that no other store can take its address.
     Host(Arc<dyn ObjectStore>),
-    Endpoint(Option<String>),
+    /// One of our own, by its [`ADDRESS_KEYS`].
+    Own(Properties),
 }
 
 impl StoreId {
-    fn parts(&self) -> (usize, Option<&str>) {
+    fn parts(&self) -> (usize, Option<&Properties>) {
         match self {
             Self::Host(store) => (Arc::as_ptr(store).cast::<()>().addr(), None),
-            Self::Endpoint(endpoint) => (0, endpoint.as_deref()),
+            Self::Own(address) => (0, Some(address)),
         }
     }
 }
@@ -187,7 +199,9 @@ impl Storage {
                 let key = (location.root(), properties.clone());
                 let store = Arc::clone(stores.own.lock().get_or_insert(key, Arc::default));
                 (
-                    StoreId::Endpoint(properties.first(&ENDPOINT_KEYS).map(str::to_owned)),
+                    StoreId::Own(
+                        properties.iter().filter(|(key, _)| ADDRESS_KEYS.contains(key)).collect(),
+                    ),
                     store,
                     properties,
                 )

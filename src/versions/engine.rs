@@ -15,7 +15,7 @@ use super::cache::Cache;
 use super::pin::{Pin, Plan};
 use super::{Event, Needs, Source};
 use crate::catalog::Catalogs;
-use crate::storage::{Gate, Stores};
+use crate::storage::{Gate, Properties, Stores};
 
 /// The most that read buffers hold at once, in a session without a smaller memory limit.
 const BYTES_IN_FLIGHT: u32 = 48 << 20;
@@ -118,9 +118,9 @@ impl Context {
 pub(crate) struct Statement {
     pub(crate) context: Arc<Context>,
     /// What is asked of each table by key, and of each catalog's every table by name.
-    tables: HashMap<String, Plan>,
+    tables: HashMap<(String, Properties), Plan>,
     catalogs: HashMap<String, Plan>,
-    pins: Mutex<HashMap<String, Arc<Pin>>>,
+    pins: Mutex<HashMap<(String, Properties), Arc<Pin>>>,
 }
 
 impl Statement {

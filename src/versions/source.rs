@@ -29,11 +29,11 @@ impl Source {
         Self::Named { catalog: catalog.into(), namespace, name: name.into() }
     }
 
-    /// Equal for two scans of one table.
-    pub(crate) fn key(&self) -> String {
+    /// Equal for two scans of one table. Properties can send one path to another server.
+    pub(crate) fn key(&self) -> (String, Properties) {
         match self {
-            Self::Location(location, _) => location.canonical(),
-            Self::Named { .. } => self.name_parts().join("\u{1f}"),
+            Self::Location(location, properties) => (location.canonical(), properties.clone()),
+            Self::Named { .. } => (self.name_parts().join("\u{1f}"), Properties::default()),
         }
     }
 

@@ -11,6 +11,7 @@ mod histories;
 mod hive;
 mod host;
 mod hudi;
+mod identity;
 mod java;
 mod limits;
 mod odd_files;
