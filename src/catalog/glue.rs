@@ -5,11 +5,12 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
+use futures::TryFutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::common::no_such_table;
-use super::http::{Http, Page, Reply, all_pages};
+use super::http::{Http, PageKeys, Reply, all_pages};
 use super::parameters::{TableEntry, database};
 use super::{Catalog, ListedTable, TablePointer};
 use crate::error::{Error, Result};
@@ -22,23 +23,6 @@ pub(super) struct Glue {
     region: String,
     endpoint: String,
     catalog_id: Option<String>,
-}
-
-/// A page of databases or of tables.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Entries {
-    #[serde(default, alias = "DatabaseList")]
-    table_list: Vec<TableEntry>,
-    next_token: Option<String>,
-}
-
-impl Page for Entries {
-    type Item = TableEntry;
-
-    fn split(self) -> (Vec<TableEntry>, Option<String>) {
-        (self.table_list, self.next_token)
-    }
 }
 
 #[derive(Deserialize)]
@@ -111,13 +95,23 @@ impl Glue {
             .chain(signature.headers())
             .fold(request, |request, (name, value)| request.header(name, value));
         let reply = self.http.send(request.build()).await?;
-        if !reply.status.is_success() && reply.complaint().contains("EntityNotFoundException") {
+        if reply.error_type().is_some_and(|kind| kind.ends_with("EntityNotFoundException")) {
             return Err(no_such_table());
         }
         // A complaint about the signature quotes the request, session token included.
         reply.ok().map_err(|error| {
             Error::new(error.kind(), error.to_string().lines().next().unwrap_or_default())
         })
+    }
+
+    async fn entries(
+        &self,
+        action: &str,
+        arguments: Value,
+        items: &'static str,
+    ) -> Result<Vec<TableEntry>> {
+        let page = |token| self.call(action, arguments.clone(), token).map_ok(Some);
+        all_pages(PageKeys { items, next: "NextToken" }, page).await
     }
 }
 
@@ -127,16 +121,13 @@ impl Catalog for Glue {
         if !parent.is_empty() {
             return Ok(Vec::new());
         }
-        let databases =
-            all_pages::<Entries, _>(|token| self.call("GetDatabases", json!({}), token)).await?;
+        let databases = self.entries("GetDatabases", json!({}), "DatabaseList").await?;
         Ok(databases.into_iter().map(|database| vec![database.name]).collect())
     }
 
     async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
         let arguments = json!({"DatabaseName": database(namespace)?.to_lowercase()});
-        let tables =
-            all_pages::<Entries, _>(|token| self.call("GetTables", arguments.clone(), token))
-                .await?;
+        let tables = self.entries("GetTables", arguments, "TableList").await?;
         Ok(tables.iter().filter_map(TableEntry::listed).collect())
     }
 

@@ -6,12 +6,15 @@ use std::time::Duration;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Request, Response, StatusCode};
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, ErrorKind, Result, with_sources};
 use crate::storage::Properties;
 
 /// A REST reply holds a whole metadata file.
 const MAX_REPLY_BYTES: usize = 384 << 20;
+/// Room for an error with a Java stack trace.
+const MAX_ERROR_BYTES: usize = 256 << 10;
 const MAX_PAGES: usize = 100_000;
 const ATTEMPTS: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -169,7 +172,7 @@ impl Reply {
 
     /// The type and message of an error reply, in Iceberg's, OAuth's or AWS's shape.
     pub(super) fn complaint(&self) -> String {
-        let json: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let json = self.small_json();
         let paths = [
             "/error/type",
             "/error/message",
@@ -184,9 +187,31 @@ impl Reply {
         parts.join(": ").chars().take(400).collect()
     }
 
+    /// The type that an error reply gives itself, in Iceberg's or AWS's shape. A proxy's page has
+    /// none. The message is left out, since it quotes names that may hold any word.
+    pub(super) fn error_type(&self) -> Option<String> {
+        let json = self.small_json();
+        Some(json.pointer("/error/type").or(json.get("__type"))?.as_str()?.to_owned())
+    }
+
+    /// Whether the body is an error in JSON, whatever the status says.
+    pub(super) fn has_error_body(&self) -> bool {
+        let json = self.small_json();
+        !json["error"].is_null() || !json["__type"].is_null()
+    }
+
+    /// The body, if it is JSON and small enough to be an error.
+    fn small_json(&self) -> Value {
+        let body = Some(&self.body).filter(|body| body.len() <= MAX_ERROR_BYTES);
+        body.and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default()
+    }
+
     /// The reply if it is a success, else its error.
     pub(super) fn ok(self) -> Result<Self> {
-        let complaint = if self.status.is_success() { return Ok(self) } else { self.complaint() };
+        if self.status.is_success() && !self.has_error_body() {
+            return Ok(self);
+        }
+        let complaint = self.complaint();
         let answer =
             format!("the server answered {} {complaint}", self.status).trim_end().to_owned();
         Err(match (self.status.as_u16(), self.retry_after) {
@@ -199,6 +224,9 @@ impl Reply {
                 )
             }
             (400, _) => Error::config(answer),
+            (404, _) if self.error_type().is_none() => Error::unavailable(format!(
+                "{answer}, and not as a catalog says that a table is absent; check the uri, and any proxy"
+            )),
             (_, Some(wait)) => {
                 Error::unavailable(format!("{answer}, and asks to wait {} s", wait.as_secs()))
             }
@@ -207,21 +235,42 @@ impl Reply {
     }
 }
 
-/// One page of a listing.
-pub(super) trait Page: DeserializeOwned {
-    type Item;
-
-    /// Its items, and the token of the next page.
-    fn split(self) -> (Vec<Self::Item>, Option<String>);
+/// The keys under which a page of a listing has its items, and the token of the next page.
+pub(super) struct PageKeys {
+    pub(super) items: &'static str,
+    pub(super) next: &'static str,
 }
 
-/// Follows page tokens to the end. `fetch` gets an empty token for the first page.
-pub(super) async fn all_pages<P: Page, F: Future<Output = Result<Reply>>>(
+impl PageKeys {
+    fn read<T: DeserializeOwned>(&self, reply: &Reply) -> Result<(Vec<T>, Option<String>)> {
+        let mut page: Map<String, Value> = reply.json()?;
+        let (items, next) = (page.remove(self.items), page.remove(self.next));
+        let is_no_listing = || {
+            let (key, complaint) = (self.items, reply.complaint());
+            let problem = format!("the reply is not a list of {key} {complaint}");
+            Error::invalid(format!("{}; check that the uri names a catalog", problem.trim_end()))
+        };
+        // Some servers leave out an empty list. A reply that has other keys instead is no listing.
+        if items.is_none() && !page.is_empty() {
+            return Err(is_no_listing());
+        }
+        let items: Option<Vec<T>> =
+            serde_json::from_value(items.unwrap_or_default()).map_err(|_| is_no_listing())?;
+        let next = serde_json::from_value(next.unwrap_or_default()).map_err(|_| is_no_listing())?;
+        Ok((items.unwrap_or_default(), next))
+    }
+}
+
+/// Follows page tokens to the end. `fetch` gets an empty token for the first page, and gives `None`
+/// where the server says that there is nothing to list.
+pub(super) async fn all_pages<T: DeserializeOwned, F: Future<Output = Result<Option<Reply>>>>(
+    keys: PageKeys,
     fetch: impl Fn(String) -> F,
-) -> Result<Vec<P::Item>> {
+) -> Result<Vec<T>> {
     let (mut items, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
     loop {
-        let (more, next) = fetch(token).await?.json::<P>()?.split();
+        let Some(reply) = fetch(token).await? else { return Ok(items) };
+        let (more, next) = keys.read(&reply)?;
         items.extend(more);
         match next.filter(|next| !next.is_empty()) {
             None => return Ok(items),

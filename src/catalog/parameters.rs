@@ -51,10 +51,7 @@ impl TableEntry {
     }
 }
 
-/// These catalogs have databases, and nothing below them.
-pub(super) fn database(namespace: &[String]) -> Result<&str> {
-    match namespace {
-        [database] => Ok(database),
-        _ => Err(no_such_table()),
-    }
+/// These catalogs have databases, and nothing below them, so a dot is part of the name.
+pub(super) fn database(namespace: &[String]) -> Result<String> {
+    if namespace.is_empty() { Err(no_such_table()) } else { Ok(namespace.join(".")) }
 }

@@ -27,10 +27,9 @@ impl Warehouse {
 
     fn folder<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Location> {
         names.into_iter().try_fold(self.root.clone(), |folder, name| match name {
-            _ if matches!(name, "" | "." | "..") || name.contains('/') => Err(Error::new(
-                ErrorKind::NoSuchTable,
-                format!("{name:?} cannot be a folder's name"),
-            )),
+            _ if matches!(name, "" | "." | "..") || name.contains('/') => {
+                Err(Error::invalid(format!("{name:?} cannot be a folder's name")))
+            }
             _ => Ok(folder.join(name)),
         })
     }

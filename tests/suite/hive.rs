@@ -125,3 +125,27 @@ async fn a_server_that_speaks_something_else_is_a_clear_error() {
         db.fails("SELECT * FROM c.ns.t.refs", &["table c.ns.t", &uri, cause]).await;
     }
 }
+
+#[tokio::test]
+async fn a_table_that_the_metastore_leaves_out_of_a_batch_is_asked_for_alone() {
+    fn with_batch(request: &[u8], result: Vec<u8>) -> Vec<u8> {
+        let name_end = 8 + request[7] as usize;
+        match &request[8..name_end] {
+            b"get_table_objects_by_name_req" => {
+                [&[0x80, 1, 0, 2], &request[4..name_end + 4], &structure(&[(12, 0, result)])[..]]
+                    .concat()
+            }
+            _ => hive_4(request),
+        }
+    }
+    let db = Db::new().await;
+    Table::new(2).write(&db.store);
+    let sql = "SELECT table_name FROM c.all_tables.refs";
+    let (uri, _) = serve(|request| with_batch(request, structure(&[(15, 1, list(12, &[]))]))).await;
+    db.history.attach_catalog("c", [("uri", uri.as_str()), ("hive.catalog-name", "spark")]);
+    assert_eq!(db.rows(sql).await, ["t"]);
+
+    let (uri, _) = serve(|request| with_batch(request, structure(&[]))).await;
+    db.history.attach_catalog("c", [("uri", uri)]);
+    db.fails(sql, &["c.ns", "not a list of tables"]).await;
+}

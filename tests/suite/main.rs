@@ -14,6 +14,7 @@ mod hudi;
 mod identity;
 mod java;
 mod limits;
+mod lost_tables;
 mod odd_files;
 mod reads;
 mod released;

@@ -303,7 +303,7 @@ async fn odd_replies_give_right_rows_or_say_what_is_wrong() {
     let db = attach(&server, &[]).await;
     for (name, cause) in [
         ("staged", "no metadata location"),
-        ("absent", "no such table"),
+        ("absent", "not as a catalog says"),
         ("page", "an HTML page"),
         ("huge", "larger than the limit"),
     ] {

@@ -153,62 +153,64 @@ impl Hive {
     }
 }
 
-fn entry(table: Value) -> TableEntry {
-    let mut entry = TableEntry::default();
+/// A reply of another shape must not pass for an empty listing, or for a table of another format.
+fn unexpected(what: &str) -> Error {
+    Error::invalid(format!("the metastore's reply is not {what}; check that the uri names one"))
+}
+
+fn names(list: Value) -> Result<Vec<String>> {
+    let names = list.into_list().and_then(|list| list.into_iter().map(Value::into_text).collect());
+    names.ok_or_else(|| unexpected("a list of names"))
+}
+
+fn entry(table: Value) -> Result<TableEntry> {
+    let (mut name, mut parameters, mut table_type) = (None, None, None);
     for (id, value) in table.into_fields() {
         match id {
-            1 => entry.name = value.into_text().unwrap_or_default(),
-            9 => entry.parameters = Some(value.into_text_map()),
-            12 => entry.table_type = value.into_text(),
+            1 => name = value.into_text(),
+            9 => parameters = Some(value.into_text_map()),
+            12 => table_type = value.into_text(),
             _ => {}
         }
     }
-    entry
+    Ok(TableEntry { name: name.ok_or_else(|| unexpected("a table"))?, table_type, parameters })
 }
 
 #[async_trait]
 impl Catalog for Hive {
     async fn list_namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>> {
-        let names = match (parent, &self.catalog) {
+        let databases = match (parent, &self.catalog) {
             ([], None) => self.call("get_all_databases", Vec::new(), None).await?,
             ([], Some(_)) => {
                 self.call("get_databases", vec![(1, self.qualified(""))], None).await?
             }
             _ => return Ok(Vec::new()),
         };
-        Ok(names
-            .into_list()
-            .into_iter()
-            .filter_map(Value::into_text)
-            .map(|name| vec![name])
-            .collect())
+        Ok(names(databases)?.into_iter().map(|name| vec![name]).collect())
     }
 
     async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
         let database = database(namespace)?;
-        let names = self
-            .call("get_all_tables", vec![(1, self.qualified(database))], None)
-            .await?
-            .into_list();
-        let batches = names
-            .chunks(TABLES_PER_REQUEST)
-            .map(|names| self.request(database, Value::List(names.to_vec())));
+        let all = self.call("get_all_tables", vec![(1, self.qualified(&database))], None).await?;
         let mut tables = Vec::new();
-        for request in batches.collect::<Vec<_>>() {
+        for batch in names(all)?.chunks(TABLES_PER_REQUEST) {
+            let wanted = Value::List(batch.iter().map(|name| Value::text(name)).collect());
+            let request = self.request(&database, wanted);
             let found = self.call("get_table_objects_by_name_req", request, Some(3)).await?;
-            tables.extend(
-                found
-                    .into_field(1)
-                    .into_list()
-                    .into_iter()
-                    .filter_map(|table| entry(table).listed()),
-            );
+            let found = found.into_field(1).into_list();
+            let found = found.ok_or_else(|| unexpected("a list of tables"))?;
+            let found = found.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+            tables.extend(found.iter().filter_map(TableEntry::listed));
+            // The metastore leaves out a table without saying why. Loading it alone will tell.
+            let is_left_out =
+                |name: &&String| !found.iter().any(|table| table.name.eq_ignore_ascii_case(name));
+            tables.extend(batch.iter().filter(is_left_out).map(ListedTable::new));
         }
         Ok(tables)
     }
 
     async fn load_table(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
-        let request = self.request(database(namespace)?, Value::text(name));
-        entry(self.call("get_table_req", request, Some(2)).await?.into_field(1)).pointer()
+        let request = self.request(&database(namespace)?, Value::text(name));
+        entry(self.call("get_table_req", request, Some(2)).await?.into_field(1))?.pointer()
     }
 }

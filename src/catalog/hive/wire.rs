@@ -28,8 +28,8 @@ impl Value {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    pub(super) fn into_list(self) -> Vec<Self> {
-        if let Self::List(items) = self { items } else { Vec::new() }
+    pub(super) fn into_list(self) -> Option<Vec<Self>> {
+        if let Self::List(items) = self { Some(items) } else { None }
     }
 
     pub(super) fn into_fields(self) -> Vec<(i16, Self)> {

@@ -14,9 +14,9 @@ use serde_json::value::RawValue;
 
 use self::auth::Auth;
 use super::common::{no_pointer, no_such_table};
-use super::http::{Http, Page, Reply, all_pages};
+use super::http::{Http, PageKeys, Reply, all_pages};
 use super::{Catalog, ListedTable, TablePointer};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::storage::Properties;
 
 /// Everything but RFC 3986's unreserved characters.
@@ -55,45 +55,20 @@ struct StorageCredential {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Namespaces {
-    namespaces: Option<Vec<Vec<String>>>,
-    next_page_token: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Tables {
-    identifiers: Option<Vec<Identifier>>,
-    next_page_token: Option<String>,
-}
-
-#[derive(Deserialize)]
 struct Identifier {
     name: String,
 }
 
-impl Page for Namespaces {
-    type Item = Vec<String>;
+const NEXT_PAGE: &str = "next-page-token";
+/// The error types by which servers say that a namespace, or a table, does not exist, as letters
+/// alone. Any other 404 is about something else: a lost metadata file, a warehouse, a proxy's route.
+const NO_NAMESPACE: [&str; 3] = ["nosuchnamespace", "namespacenotfound", "entitynotfound"];
+const NO_TABLE: [&str; 3] = ["nosuchtable", "nosuchicebergtable", "tablenotfound"];
 
-    fn split(self) -> (Vec<Self::Item>, Option<String>) {
-        (self.namespaces.unwrap_or_default(), self.next_page_token)
-    }
-}
-
-impl Page for Tables {
-    type Item = ListedTable;
-
-    fn split(self) -> (Vec<Self::Item>, Option<String>) {
-        (
-            self.identifiers
-                .into_iter()
-                .flatten()
-                .map(|table| ListedTable::new(table.name))
-                .collect(),
-            self.next_page_token,
-        )
-    }
+fn says_absent(reply: &Reply, types: &[&str]) -> bool {
+    let Some(mut found) = reply.error_type().filter(|_| reply.status == 404) else { return false };
+    found.retain(|c| c.is_ascii_alphabetic());
+    types.iter().any(|known| found.to_ascii_lowercase().contains(known))
 }
 
 fn properties_of(settings: Settings) -> Properties {
@@ -112,10 +87,9 @@ fn escape(text: &str) -> String {
 /// A name as one part of a path. URL parsers resolve `.` and `..` even when they are escaped.
 fn segment(escaped: String) -> Result<String> {
     match escaped.as_str() {
-        "" | "." | ".." => Err(Error::new(
-            ErrorKind::NoSuchTable,
-            format!("{escaped:?} cannot be a name in a REST catalog"),
-        )),
+        "" | "." | ".." => {
+            Err(Error::invalid(format!("{escaped:?} cannot be a name in a REST catalog")))
+        }
         _ => Ok(escaped),
     }
 }
@@ -187,16 +161,12 @@ impl Rest {
     async fn resource(&self, path: String) -> Result<Reply> {
         let prefix =
             self.properties.get("prefix").map(|prefix| format!("{}/", prefix.trim_matches('/')));
-        let reply = self
-            .get(format!(
-                "{}/v1/{}namespaces{path}",
-                base_uri(&self.properties)?,
-                prefix.unwrap_or_default()
-            ))
-            .await?;
-        if reply.status == 404 && !reply.complaint().contains("Warehouse") {
-            return Err(no_such_table());
-        }
+        let base = base_uri(&self.properties)?;
+        self.get(format!("{base}/v1/{}namespaces{path}", prefix.unwrap_or_default())).await
+    }
+
+    /// The reply, if it is a success. The server's settings may hold secrets too.
+    fn accept(&self, reply: Reply) -> Result<Reply> {
         reply.ok().map_err(|error| self.properties.scrub_error(error))
     }
 
@@ -222,47 +192,61 @@ fn base_uri(properties: &Properties) -> Result<&str> {
 #[async_trait]
 impl Catalog for Rest {
     async fn list_namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>> {
-        let filter = if parent.is_empty() {
+        let filter = &if parent.is_empty() {
             String::new()
         } else {
             format!("parent={}&", self.namespace(parent)?)
         };
-        let found = all_pages::<Namespaces, _>(|token| {
-            self.resource(format!("?{filter}{}", self.page(&token)))
-        })
-        .await;
-        match found {
-            // A server without nesting may ignore `parent`, not find it, or call it a bad request.
-            Ok(found) => Ok(found
-                .into_iter()
-                .filter(|child| child.len() > parent.len() && child.starts_with(parent))
-                .collect()),
-            Err(error) if error.is_not_a_table() && parent.is_empty() => Err(Error::config(
-                "the server answered 404 for its namespaces; check the warehouse and the prefix",
-            )),
-            Err(error) if error.is_not_a_table() => Ok(Vec::new()),
-            Err(error) if error.kind() == ErrorKind::Configuration && !parent.is_empty() => {
-                Ok(Vec::new())
+        let page = |token: String| async move {
+            let reply = self.resource(format!("?{filter}{}", self.page(&token))).await?;
+            // A server without nesting does not find `parent`, or calls it a bad request. One that
+            // has sent a first page has nesting.
+            let has_no_children = says_absent(&reply, &NO_NAMESPACE)
+                || (reply.status == 400 && reply.has_error_body());
+            if !parent.is_empty() && token.is_empty() && has_no_children {
+                return Ok(None);
             }
-            Err(error) => Err(error),
-        }
+            if parent.is_empty() && reply.status == 404 {
+                let remedy = "check the warehouse and the prefix";
+                return self.accept(reply).map(Some).map_err(|error| error.with_remedy(remedy));
+            }
+            self.accept(reply).map(Some)
+        };
+        let mut found: Vec<Vec<String>> =
+            all_pages(PageKeys { items: "namespaces", next: NEXT_PAGE }, page).await?;
+        // Such a server may also ignore `parent`.
+        found.retain(|child| child.len() > parent.len() && child.starts_with(parent));
+        Ok(found)
     }
 
     async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
-        let namespace = self.namespace(namespace)?;
-        all_pages::<Tables, _>(|token| {
-            self.resource(format!("/{namespace}/tables?{}", self.page(&token)))
-        })
-        .await
+        let namespace = &self.namespace(namespace)?;
+        let page = |token: String| async move {
+            let reply = self.resource(format!("/{namespace}/tables?{}", self.page(&token))).await?;
+            if says_absent(&reply, &NO_NAMESPACE) {
+                return Err(no_such_table());
+            }
+            self.accept(reply).map(Some)
+        };
+        let found: Vec<Identifier> =
+            all_pages(PageKeys { items: "identifiers", next: NEXT_PAGE }, page).await?;
+        Ok(found.into_iter().map(|table| ListedTable::new(table.name)).collect())
     }
 
     async fn load_table(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
+        if namespace.is_empty() {
+            return Err(no_such_table());
+        }
         let path = format!(
             "/{}/tables/{}?snapshots=all",
             self.namespace(namespace)?,
             segment(escape(name))?
         );
         let reply = self.resource(path).await?;
+        if says_absent(&reply, &NO_TABLE) || says_absent(&reply, &NO_NAMESPACE) {
+            return Err(no_such_table());
+        }
+        let reply = self.accept(reply)?;
         let properties = self.properties.clone();
         SpawnedTask::spawn_blocking(move || pointer(reply, &properties)).await?
     }
