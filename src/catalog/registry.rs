@@ -133,6 +133,12 @@ impl Attached {
                 Some("http" | "https") => Ok(Kind::Rest),
                 Some("sqlite" | "postgres" | "postgresql" | "mysql") => Ok(Kind::Sql),
                 Some("glue") => Ok(Kind::Glue),
+                // A database's connection string must not be taken for a folder, whose name errors show.
+                Some(text) if text.split('/').next().is_some_and(|first| first.contains('=')) => {
+                    Err(Error::config(
+                        "its uri is not a URL or a folder; write it as postgresql://user:password@host/database",
+                    ))
+                }
                 Some(_) => Ok(Kind::Warehouse),
                 None => Err(Error::config(format!(
                     "it has neither a uri nor a type; SET iceberg.catalog.{}.uri",

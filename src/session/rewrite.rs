@@ -51,12 +51,13 @@ fn describe_instead_of_show_columns(statement: &mut ast::Statement) {
     }
 }
 
-/// `EXPLAIN SET` would print a catalog's secret as part of a plan.
+/// `EXPLAIN SET` would print a catalog's secret as part of a plan, under a mistyped name too.
 fn hide_catalog_property(statement: &mut Statement) {
     if let Statement::Statement(inner) = statement
         && let ast::Statement::Set(ast::Set::SingleAssignment { variable, values, .. }) =
             &mut **inner
-        && setting_name(variable).is_some_and(|name| name.starts_with("catalog."))
+        && !variable.to_string().to_lowercase().starts_with("datafusion.")
+        && !setting_name(variable).is_some_and(|name| super::settings::exists(&name))
     {
         values.fill(ast::Expr::value(ast::Value::SingleQuotedString("***".into())));
     }

@@ -123,6 +123,10 @@ fn find(name: &str) -> Result<&'static Setting> {
     })
 }
 
+pub(super) fn exists(name: &str) -> bool {
+    find(name).is_ok()
+}
+
 /// The `SET` that gives a setting its default.
 pub(super) fn reset_statement(name: &str) -> Result<String> {
     Ok(format!("SET iceberg.{name} = '{}'", (find(name)?.get)(&Options::default())))

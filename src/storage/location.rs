@@ -165,15 +165,17 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
 fn has_credentials(scheme: &str, rest: &str) -> bool {
     let authority = rest.split('/').next().unwrap_or(rest);
     let has_password = match authority.split_once('@') {
-        Some((user, _)) => user.contains(':'),
+        Some((user, _)) => user.contains(':') || scheme.starts_with("http"),
         None => {
             rest.contains('@')
                 && authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
         }
     };
-    let is_signed = rest
-        .split_once('?')
-        .is_some_and(|(_, query)| scheme.starts_with("http") || query.contains("sig="));
+    let is_signed = rest.split_once(['?', ';']).is_some_and(|(_, query)| {
+        let query = query.to_ascii_lowercase();
+        let secrets = ["sig=", "signature=", "password=", "token=", "secret="];
+        scheme.starts_with("http") || secrets.iter().any(|secret| query.contains(secret))
+    });
     has_password || is_signed
 }
 

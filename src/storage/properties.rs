@@ -73,7 +73,7 @@ impl Properties {
     /// Keys and values as they may be shown.
     pub(crate) fn shown(&self) -> impl Iterator<Item = (&str, String)> {
         self.iter().map(|(key, value)| {
-            (key, if is_secret_key(key) { HIDDEN.into() } else { without_credentials(value) })
+            (key, if is_secret_key(key) { HIDDEN.into() } else { harmless_part(value) })
         })
     }
 
@@ -88,7 +88,12 @@ impl Properties {
 
     /// Makes a server's or a library's message safe to show.
     pub(crate) fn scrub(&self, message: &str) -> String {
-        let mut text = message.split(' ').map(without_credentials).collect::<Vec<_>>().join(" ");
+        let mut text = message.to_owned();
+        for (_, value) in self.iter().filter(|(key, value)| !is_secret_key(key) && value.len() > 5)
+        {
+            text = text.replace(value, &harmless_part(value));
+        }
+        text = text.split(' ').map(without_credentials).collect::<Vec<_>>().join(" ");
         for (_, value) in self.iter().filter(|(key, _)| is_secret_key(key)) {
             // A `credential` is `id:secret`, a header `Bearer secret`; a server may echo either part.
             // Short values, such as `true`, would blot out ordinary words.
@@ -103,19 +108,41 @@ impl Properties {
     }
 }
 
-/// Hides the password and the query of a URL. Other text is returned as it is.
+/// What may be shown of a value whose key is harmless. It may still be a connection string, so only
+/// words, paths and the address part of URLs are shown.
+fn harmless_part(value: &str) -> String {
+    let shown = without_credentials(value);
+    let is_plain = |c: char| c.is_alphanumeric() || " _-./\\:,~+%*".contains(c);
+    let is_plain_in_url = |c: char| is_plain(c) || "@?[]".contains(c);
+    match shown.split_once("://") {
+        Some(_) if shown.chars().all(is_plain_in_url) => shown,
+        Some((scheme, _)) if scheme.chars().all(is_plain) => format!("{scheme}://{HIDDEN}"),
+        None if shown.chars().all(is_plain) => shown,
+        _ => HIDDEN.into(),
+    }
+}
+
+/// Hides the user, the password and the parameters of a URL. Other text is returned as it is.
 fn without_credentials(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
-    let rest = match rest
-        .rsplit_once('@')
-        .and_then(|(user, host)| Some((user.split_once(':')?.0, host)))
-    {
-        Some((user, host)) => format!("{user}:{HIDDEN}@{host}"),
-        None => rest.to_owned(),
+    let (user, address) = match rest.rsplit_once('@') {
+        None => (String::new(), rest),
+        // The `@` may lie in a parameter, or the `?` in a password.
+        Some((user, _)) if user.contains(['?', ';', '#', '&', '=']) => {
+            return format!("{scheme}://{HIDDEN}");
+        }
+        Some((container, address))
+            if (scheme.contains("abfs") || scheme.contains("wasb")) && !container.contains(':') =>
+        {
+            (format!("{container}@"), address)
+        }
+        // A token can stand in the place of the user.
+        Some((_, address)) => (format!("{HIDDEN}@"), address),
     };
-    match rest.split_once('?') {
-        Some((path, _)) => format!("{scheme}://{path}?{HIDDEN}"),
-        None => format!("{scheme}://{rest}"),
+    let has_parameters = |at: &usize| address[*at..].contains(['?', '=']);
+    match address.find(['?', ';', '#', '&']).filter(has_parameters) {
+        Some(at) => format!("{scheme}://{user}{}?{HIDDEN}", &address[..at]),
+        None => format!("{scheme}://{user}{address}"),
     }
 }
 

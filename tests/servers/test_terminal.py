@@ -55,6 +55,9 @@ def test_progress_cancelling_and_the_history_file(shell):
             type_in("", "> ")
             type_in("SET iceberg.catalog.slow.token = 'hunter2';\r", "Elapsed", "> ")
             type_in("SET iceberg.catalog.pg.uri = 'postgres://me:hunter2@h/d';\r", "Elapsed", "> ")
+            type_in("SET iceberg.catalogs.x.token = 'hunter2';\r", "Error", "> ")
+            create = f"CREATE EXTERNAL TABLE stock_options STORED AS ICEBERG LOCATION '{TRADES}'"
+            type_in(f"{create} OPTIONS ('adls.account-key' 'hunter2');\r", "Elapsed", "> ")
             type_in("SET iceberg.catalog.lake.uri = 'examples/warehouse';\r", "Elapsed", "> ")
             both = "SELECT name FROM lake.all_tables.refs UNION SELECT name FROM slow.ns.t.refs;\r"
             type_in(both, "4 of 4 tables")

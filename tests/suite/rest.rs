@@ -356,11 +356,36 @@ async fn a_dead_catalog_affects_no_other_and_no_secret_shows() {
         &shown,
         &[
             "iceberg.catalog.c.token|***",
-            "postgresql+psycopg2://me:***@",
+            "postgresql+psycopg2://***@",
             "cannot list catalog c",
             "cannot list catalog pg",
             "refused",
         ],
     );
     assert!(!shown.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn only_the_harmless_part_of_a_uri_is_shown() {
+    let db = Db::new().await;
+    for (uri, shown) in [
+        ("jdbc:postgresql://h/db?user=a@b&password=x", "jdbc:postgresql://***"),
+        ("jdbc:postgresql://h:5432/db?password=x", "jdbc:postgresql://h:5432/db?***"),
+        ("jdbc:sqlserver://h;password=x", "jdbc:sqlserver://h?***"),
+        ("jdbc:oracle:thin:me/x@h", "***"),
+        ("postgresql://me:p?x/y@h/db", "postgresql://***"),
+        ("host=h password=x", "***"),
+        ("http://token@h", "http://***@h"),
+        ("thrift://a:9083,thrift://b:9083", "thrift://a:9083,thrift://b:9083"),
+        ("abfss://box@a.dfs.core.windows.net/w", "abfss://box@a.dfs.core.windows.net/w"),
+        ("/data/my lake", "/data/my lake"),
+    ] {
+        db.history.attach_catalog("c", [("uri", uri)]);
+        assert_eq!(
+            db.one("SHOW iceberg.catalog.c.uri").await,
+            format!("iceberg.catalog.c.uri|{shown}")
+        );
+    }
+    let plan = db.one("EXPLAIN SET iceberg.catalogs.c.token = 'hunter2'").await;
+    assert!(plan.contains("***") && !plan.contains("hunter2"), "{plan}");
 }

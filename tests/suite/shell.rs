@@ -210,7 +210,15 @@ fn a_closed_pipe_ends_the_shell_quietly() {
 
 #[test]
 fn a_mistyped_secret_is_not_echoed() {
-    let mistakes: [&[&str]; 3] = [
+    let create = "CREATE EXTERNAL TABLE stock_options STORED AS ICEBERG LOCATION 'x'";
+    let mistakes: [&[&str]; 10] = [
+        &["-c", &format!("{create} OPTIONS ('s3.secret-access-key' = 'hunter2')")],
+        &["-c", &format!("{create} OPTIONS ('s3.region' 'r' 'hunter2')")],
+        &["-c", &format!("{create} 's3.secret-access-key' 'hunter2'")],
+        &["-c", "SET iceberg.catalogs.x.token 'hunter2'"],
+        &["-c", "SET iceberg.catalog.c.uri 'http://hunter2@host'"],
+        &["--catalog", "c=host=h password=hunter2", "-c", "SELECT * FROM c.ns.t.refs"],
+        &["-c", "SELECT * FROM iceberg_refs('http://hunter2@127.0.0.1/t')"],
         &["-c", "SET iceberg.catalog.c.token 'hunter2'"],
         &["-c", "SET iceberg.catalog.c.s3.secret-access-key = hunter2"],
         &["--catalog", "postgresql://me:hunter2@host/db?a=b"],

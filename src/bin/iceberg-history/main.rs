@@ -9,6 +9,7 @@ mod notices;
 mod output;
 mod repl;
 mod script;
+mod secrets;
 mod session;
 mod shell;
 

@@ -6,9 +6,9 @@ use rustyline::Editor;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 
-use crate::notices;
 use crate::script::{self, Splitter};
 use crate::shell::{Flow, Shell};
+use crate::{notices, secrets};
 
 const HISTORY_FILE: &str = ".iceberg_history";
 
@@ -37,7 +37,7 @@ pub async fn on_terminal(shell: &mut Shell) -> Result<()> {
             Err(error) => return Err(failed(error)),
         };
         for statement in script::split(&input) {
-            if !script::holds_secret(&statement) {
+            if !secrets::may_hold_secret(&statement, shell.ctx.state().config_options()) {
                 editor
                     .add_history_entry(&statement)
                     .and_then(|_| editor.append_history(&history_file))

@@ -1,8 +1,7 @@
-//! Cuts text into statements and backslash commands, and tells which hold secrets.
+//! Cuts text into statements and backslash commands.
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
-use datafusion_iceberg_history::is_secret_key;
 
 /// Takes a line at a time, so that piped input runs as it arrives.
 #[derive(Debug, Default)]
@@ -66,27 +65,4 @@ fn is_blank(text: &str) -> bool {
     tokens.is_ok_and(|tokens| {
         tokens.iter().all(|token| matches!(token, Token::Whitespace(_) | Token::SemiColon))
     })
-}
-
-/// Whether a statement must stay out of the history file and of messages. It goes by the text,
-/// since a mistyped statement holds a secret just as well.
-pub fn holds_secret(statement: &str) -> bool {
-    let text = statement.to_lowercase();
-    let is_key_part = |c: char| c.is_alphanumeric() || "._-".contains(c);
-    let sets_secret = text.match_indices("catalog.").any(|(at, _)| {
-        let unquoted = text[at..].replace('"', "");
-        let key = unquoted.split(|c| !is_key_part(c)).next().unwrap_or_default();
-        let before = text[..at].replace('"', "");
-        before.ends_with('.') && !before.ends_with("datafusion.") && is_secret_key(key)
-    });
-    let url_with_secret = text.split("://").skip(1).any(|rest| {
-        let url = rest.split(['\'', ' ']).next().unwrap_or_default();
-        url.contains('?') || url.split_once('@').is_some_and(|(user, _)| user.contains(':'))
-    });
-    let has_secret_option = text.split_once("options").is_some_and(|(_, options)| {
-        ["secret", "token", "password", "key", "credential"]
-            .iter()
-            .any(|word| options.trim_start().starts_with('(') && options.contains(word))
-    });
-    sets_secret || url_with_secret || has_secret_option
 }

@@ -21,7 +21,7 @@ use datafusion_iceberg_history::IcebergHistory;
 use crate::args::Args;
 use crate::notices::{self, Notices};
 use crate::output::Printer;
-use crate::{script, session};
+use crate::{script, secrets, session};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -127,7 +127,7 @@ impl Shell {
             DataFusionError::SQL(..)
             | DataFusionError::Plan(_)
             | DataFusionError::NotImplemented(_)
-                if script::holds_secret(text) =>
+                if secrets::may_hold_secret(text, state.config_options()) =>
             {
                 exec_datafusion_err!(
                     "the statement is not valid, and is not quoted here because it may hold a secret. \
@@ -162,12 +162,12 @@ impl Shell {
         }
 
         let is_show = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ShowVariable { .. }));
-        let is_set = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Set(_)));
+        let sets_values = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Set(_) | ast::Statement::CreateTable(_)));
         let frame = self
             .history
             .execute(statement)
             .await
-            .map_err(|error| if is_set { hide_secret(error) } else { error })?;
+            .map_err(|error| if sets_values { hide_secret(error) } else { error })?;
         let is_plan =
             matches!(frame.logical_plan(), LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let is_whole =
