@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::assert_has;
 use crate::support::http::closed_port;
-use crate::support::table::Table;
+use crate::support::table::{MINUTE, START, Table};
 
 const TRADES: &str = "trades=examples/warehouse/analytics/trades";
 
@@ -340,4 +340,48 @@ fn log_tells_the_story_newest_first() {
         &run(shell().args(["log", events, "--since", "teatime"]), "").2,
         &["teatime", "is not a time"],
     );
+}
+
+#[test]
+fn log_takes_times_as_people_type_them() {
+    let (folder, mut table) = (tempfile::tempdir().unwrap(), Table::new(4));
+    let now = chrono::Utc::now().timestamp_millis();
+    // 2026-01-01 at 00:01:00 and 08:15:20.5; this time yesterday; and now.
+    for (number, time) in [(2, START + 495 * MINUTE + 20_500), (3, now - 86_400_000), (4, now)] {
+        table.version(number)["last-updated-ms"] = json!(time);
+    }
+    table.copy_to(folder.path());
+    let log = |since: &str, until: &str| {
+        let flags = ["--kind", "property", "--since", since, "--until", until];
+        run(shell().arg("log").arg(folder.path()).args(flags), "")
+    };
+    let this_minute =
+        chrono::DateTime::from_timestamp_millis(now).unwrap().format("%-H:%M").to_string();
+    for (time, change) in [
+        ("2026-01-01 08:15", "1 -> 2"),
+        ("2026-01-01 8:15", "1 -> 2"),
+        ("2026-01-01T08:15Z", "1 -> 2"),
+        ("2026-01-01 08:15 UTC", "1 -> 2"),
+        ("2026-01-01 10:15+02:00", "1 -> 2"),
+        ("2026-01-01 03:15 -05:00", "1 -> 2"),
+        ("2026-01-01 09:15:20 Europe/Paris", "1 -> 2"),
+        ("2026-01-01 08:15:20.5", "1 -> 2"),
+        ("2026-01-01 08:14", "no changes"),
+        ("2026-01-01 08:15:19", "no changes"),
+        ("yesterday", "2 -> 3"),
+        (&format!("Yesterday {this_minute}"), "2 -> 3"),
+        ("today", "3 -> 4"),
+        (&format!("{this_minute}Z"), "3 -> 4"),
+        (&format!("{this_minute} UTC"), "3 -> 4"),
+    ] {
+        let (code, stdout, stderr) = log(time, time);
+        // Past midnight, `today` is another day than when the table was written.
+        if chrono::Utc::now().timestamp_millis() / 86_400_000 != now / 86_400_000 {
+            break;
+        }
+        assert!(code == 0 && stdout.contains(change), "{time}: {stdout}{stderr}");
+        assert!(stdout.matches("version ").count() <= 1, "{time}: {stdout}");
+    }
+    let (code, _, stderr) = log("2026-01-02", "2026-01-01");
+    assert!(code == 1 && stderr.contains("--since is later than --until"), "{stderr}");
 }

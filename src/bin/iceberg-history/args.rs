@@ -99,11 +99,11 @@ pub struct LogArgs {
     #[arg(value_name = "TABLE")]
     pub subject: String,
 
-    /// Only commits at or after this: a date, a time (UTC unless it has an offset), or an age such as '2 days'
+    /// Only commits at or after this: a date, today or yesterday, with or without a time (UTC unless it has a zone), or an age such as '2 days'
     #[arg(long, value_name = "TIME")]
     pub since: Option<String>,
 
-    /// Only commits at or before this; a date includes its whole day
+    /// Only commits at or before this; a date includes its whole day, and 08:15 its whole minute
     #[arg(long, value_name = "TIME")]
     pub until: Option<String>,
 

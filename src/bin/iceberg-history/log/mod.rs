@@ -7,7 +7,7 @@ use std::io::IsTerminal;
 
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
-use datafusion::common::{ScalarValue, TableReference};
+use datafusion::common::{ScalarValue, TableReference, config_err};
 use datafusion::error::Result;
 use datafusion::prelude::{DataFrame, col, lit};
 use futures::TryStreamExt;
@@ -44,11 +44,16 @@ pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
     let mut changes = virtual_table(shell, &args.subject, "metadata_changes").await?;
     let instant =
         |micros: i64| lit(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
-    if let Some(since) = &args.since {
-        changes = changes.filter(col("timestamp").gt_eq(instant(*time::parse(since)?.start())))?;
+    let since = args.since.as_deref().map(time::parse).transpose()?.map(|span| *span.start());
+    let until = args.until.as_deref().map(time::parse).transpose()?.map(|span| *span.end());
+    if since.zip(until).is_some_and(|(since, until)| since > until) {
+        return config_err!("--since is later than --until, so no commit can match; swap them");
     }
-    if let Some(until) = &args.until {
-        changes = changes.filter(col("timestamp").lt_eq(instant(*time::parse(until)?.end())))?;
+    if let Some(since) = since {
+        changes = changes.filter(col("timestamp").gt_eq(instant(since)))?;
+    }
+    if let Some(until) = until {
+        changes = changes.filter(col("timestamp").lt_eq(instant(until)))?;
     }
     if !args.kind.is_empty() {
         // Every table has a format version, so its `initial` row marks where history starts.
