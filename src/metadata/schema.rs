@@ -20,6 +20,8 @@ pub(crate) struct Schema {
     /// Every column by field id, nested ones too.
     pub(crate) columns: BTreeMap<i64, Column>,
     pub(crate) identifier_ids: Vec<i64>,
+    /// The ids of each struct's fields in their order, by the struct's own id. The schema's is `None`.
+    pub(crate) field_order: BTreeMap<Option<i64>, Vec<i64>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -74,12 +76,18 @@ impl Choices {
         let Some(id) = self.chosen_id.filter(|_| !self.list.is_empty()) else {
             return Ok(self.lone.as_deref().or(self.list.last().map(AsRef::as_ref)));
         };
+        let absent =
+            || Fault::Field { key, what: format!("none has the id {id} that is in force") };
+        self.with_id(id, key)?.ok_or_else(absent).map(Some)
+    }
+
+    fn with_id(&self, id: i64, key: &'static str) -> Result<Option<&RawValue>, Fault> {
         for json in self.list.iter().rev() {
             if read::<WithId>(json, key)?.id.unwrap_or(0) == id {
                 return Ok(Some(json));
             }
         }
-        Err(Fault::Field { key, what: format!("none has the id {id} that is in force") })
+        Ok(None)
     }
 }
 
@@ -121,14 +129,12 @@ impl Metadata {
 
     /// The default sort order's fields.
     pub(crate) fn sort_fields(&self) -> Result<Vec<SortField>, Fault> {
-        // Order 0 means unsorted, and need not be listed.
-        if self.sort_orders.chosen_id == Some(0) {
-            return Ok(Vec::new());
-        }
-        match self.sort_orders.chosen("sort-orders")? {
-            None => Ok(Vec::new()),
-            Some(json) => Ok(read::<WithFields<_>>(json, "sort-orders")?.fields),
-        }
+        let chosen = match self.sort_orders.chosen_id {
+            // Order 0 should mean unsorted, and need not be listed. Some writers give it fields.
+            Some(0) => self.sort_orders.with_id(0, "sort-orders")?,
+            _ => self.sort_orders.chosen("sort-orders")?,
+        };
+        chosen.map_or(Ok(Vec::new()), |json| Ok(read::<WithFields<_>>(json, "sort-orders")?.fields))
     }
 }
 
@@ -152,15 +158,16 @@ impl Schema {
         let root: Value = read(json, "schemas")?;
         let identifiers = root["identifier-field-ids"].as_array().into_iter().flatten();
         let mut schema = Self {
-            columns: BTreeMap::new(),
             identifier_ids: identifiers.filter_map(Value::as_i64).collect(),
+            ..Self::default()
         };
-        schema.add_children(&root, &[], &mut room)?;
+        schema.add_children(None, &root, &[], &mut room)?;
         Ok(schema)
     }
 
     fn add_children(
         &mut self,
+        parent_id: Option<i64>,
         parent: &Value,
         path: &[String],
         room: &mut Room,
@@ -172,6 +179,7 @@ impl Schema {
                     what: "a field has no id or no name".into(),
                 });
             };
+            self.field_order.entry(parent_id).or_default().push(id);
             let column = self.add(id, name, &field["type"], path, room)?;
             column.required = field["required"] == true;
             column.doc = field["doc"].as_str().map(str::to_owned);
@@ -197,7 +205,7 @@ impl Schema {
     ) -> Result<&mut Column, Fault> {
         let path = [parent, &[name.to_owned()]].concat();
         room.take(path.iter().map(|name| name.len() + VALUE_WEIGHT).sum())?;
-        self.add_children(field_type, &path, room)?;
+        self.add_children(Some(id), field_type, &path, room)?;
         let type_name = field_type.as_str().or(field_type["type"].as_str());
         // Writers differ on `decimal(9, 2)` and `decimal(9,2)`.
         let type_name =

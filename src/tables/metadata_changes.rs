@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::changes::{Changed, property_changes, ref_changes, rows_of, side_by_side};
 use super::declare::{Rows, Shape, Table, VirtualTable};
+use super::moves::{Move, moves};
 use crate::error::Result;
 use crate::metadata::{Column, Fault, Fields, Metadata, Ref, Schema};
 use crate::versions::{Scan, Step};
@@ -33,7 +34,7 @@ pub(super) fn table() -> VirtualTable {
     let kind = "`property`, `ref`, `snapshot`, `column`, `partition_spec`, `sort_order`, `format_version`, `location`, \
                 or `gap` for a missing version. A filter on it avoids reading the other kinds.";
     let change = "As in `property_changes` and `ref_changes`. A snapshot is `added` or `expired`; a column `added`, \
-                  `dropped`, `renamed` or `changed`; a gap `missing`; the rest `changed`. All but snapshots and gaps can be `initial`.";
+                  `dropped`, `renamed`, `moved` or `changed`; a gap `missing`; the rest `changed`. All but snapshots and gaps can be `initial`.";
     Table::new(
         "metadata_changes",
         "Every change, of every kind, in one table.",
@@ -182,7 +183,7 @@ fn columns((before, after): (Option<Schema>, Schema)) -> Vec<Change> {
     };
     let arrival = if before.is_some() { "added" } else { "initial" };
     let before = before.unwrap_or_default();
-    let mut changes = Vec::new();
+    let (mut changes, mut moves) = (Vec::new(), moves(&before, &after));
     for (&id, was, is) in side_by_side(&before.columns, &after.columns) {
         let subject = is.or(was).map(Column::full_name);
         // A child of a renamed struct keeps its own name, and is not renamed.
@@ -193,6 +194,10 @@ fn columns((before, after): (Option<Schema>, Schema)) -> Vec<Change> {
                 old: Some(was.full_name()),
                 new: Some(is.full_name()),
             });
+        }
+        if let Some(Move { old_place, new_place }) = moves.remove(&id) {
+            let (old, new) = (Some(old_place), Some(new_place));
+            changes.push(Change { subject: subject.clone(), change: "moved", old, new });
         }
         let (old, new) = (
             was.map(|column| describe(&before, id, column)),

@@ -11,6 +11,7 @@ mod hudi_timeline;
 mod listing;
 mod metadata_changes;
 mod metadata_log_entries;
+mod moves;
 mod properties;
 mod property_changes;
 mod ref_ages;

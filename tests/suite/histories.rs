@@ -297,3 +297,14 @@ async fn columns_are_followed_by_field_id_into_nested_types() {
     ];
     assert_eq!(Db::with(&table).await.rows(sql).await, expected);
 }
+
+#[tokio::test]
+async fn only_the_column_that_moved_is_reported() {
+    let mut table = Table::new(3);
+    for (number, ids) in [(1, &[1, 2, 3, 4][..]), (2, &[5, 1, 3, 4]), (3, &[1, 3, 4, 5])] {
+        let field = |id: &i32| json!({"id": id, "name": format!("c{id}"), "type": "int"});
+        table.version(number)["schemas"][0]["fields"] = ids.iter().map(field).collect();
+    }
+    let sql = "SELECT position, subject, old_value, new_value FROM t.metadata_changes WHERE kind = 'column' AND change = 'moved'";
+    assert_eq!(Db::with(&table).await.rows(sql).await, ["0|c5|FIRST|AFTER c4"]);
+}
