@@ -1,18 +1,22 @@
-//! Turns a file's stored bytes into UTF-8 for the scanner: gzip, byte-order marks, UTF-16 and UTF-32.
+//! Turns a file's stored bytes into UTF-8 for the scanner: gzip, zstd, byte-order marks, UTF-16 and UTF-32.
 
 use std::io::Write;
 
 use flate2::write::MultiGzDecoder;
+use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::fault::Fault;
 use super::fields::Fields;
 use super::model::Metadata;
 use super::scanner::{Checking, Scanner};
 
-/// The bytes that tell gzip, and the Unicode encodings, apart.
+/// The bytes that tell gzip, zstd and the Unicode encodings apart.
 const SIGNATURE: usize = 4;
 /// Inflating this many bytes counts as much against an allowance as keeping one.
 const INFLATED_PER_KEPT: u64 = 64;
+
+/// The largest window that a zstd file may ask for is 32 MiB. Levels up to 19 use at most 8.
+const MAX_ZSTD_WINDOW_LOG: u32 = 25;
 
 /// Parses a metadata file from its start, as its bytes arrive.
 pub(crate) struct FileParser {
@@ -25,6 +29,7 @@ enum Container {
     Unknown(Vec<u8>),
     Plain,
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+    Zstd { decoder: Decoder<'static>, is_between_frames: bool },
 }
 
 struct TextParser {
@@ -73,13 +78,27 @@ impl FileParser {
                 while used < chunk.len() && !(stop_early && self.text.scanner.satisfied()) {
                     // One write inflates about 32 KiB at most, however well the data compresses.
                     match decoder.write(&chunk[used..]).map_err(gzip_fault)? {
-                        0 => return Err(Fault::Gzip("data after the end".into())),
+                        0 => return Err(Fault::Compressed("gzip", "data after the end".into())),
                         written => used += written,
                     }
                     decoder.flush().map_err(gzip_fault)?;
                     self.text.feed(decoder.get_ref(), stop_early)?;
                     self.text.check_cost(self.text.length, self.allowance)?;
                     decoder.get_mut().clear();
+                }
+                Ok(())
+            }
+            Container::Zstd { decoder, is_between_frames } => {
+                let (mut rest, mut inflated) = (chunk, vec![0; 32 << 10]);
+                let mut has_more = !rest.is_empty();
+                while has_more && !(stop_early && self.text.scanner.satisfied()) {
+                    let status = decoder.run_on_buffers(rest, &mut inflated).map_err(zstd_fault)?;
+                    rest = &rest[status.bytes_read..];
+                    *is_between_frames = status.remaining == 0;
+                    has_more = !rest.is_empty()
+                        || (status.bytes_written == inflated.len() && !*is_between_frames);
+                    self.text.feed(&inflated[..status.bytes_written], stop_early)?;
+                    self.text.check_cost(self.text.length, self.allowance)?;
                 }
                 Ok(())
             }
@@ -91,6 +110,12 @@ impl FileParser {
             let first = std::mem::take(first);
             self.container = match first[..] {
                 [0x1f, 0x8b, ..] => Container::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
+                [0x28, 0xb5, 0x2f, 0xfd] => {
+                    let mut decoder = Decoder::new().map_err(zstd_fault)?;
+                    let window = DParameter::WindowLogMax(MAX_ZSTD_WINDOW_LOG);
+                    decoder.set_parameter(window).map_err(zstd_fault)?;
+                    Container::Zstd { decoder, is_between_frames: false }
+                }
                 _ => Container::Plain,
             };
             self.feed(&first, false)?;
@@ -104,6 +129,9 @@ impl FileParser {
         if let Container::Gzip(decoder) = &mut self.container {
             decoder.try_finish().map_err(gzip_fault)?;
             self.text.feed(decoder.get_ref(), false)?;
+        }
+        if let Container::Zstd { is_between_frames: false, .. } = self.container {
+            return Err(Fault::Compressed("zstd", "it ends within a frame".into()));
         }
         let last = self.text.transcoder.finish();
         self.text.scanner.feed(&last, false)?;
@@ -131,7 +159,8 @@ impl FileParser {
 
     /// Whether the stored bytes are other than UTF-8 text, so that the file's tail says nothing alone.
     pub(crate) fn is_encoded(&self) -> bool {
-        matches!(self.container, Container::Gzip(_)) || self.text.transcoder.is_wide()
+        matches!(self.container, Container::Gzip(_) | Container::Zstd { .. })
+            || self.text.transcoder.is_wide()
     }
 
     pub(crate) fn retained_bytes(&self) -> usize {
@@ -163,7 +192,11 @@ impl TextParser {
 }
 
 fn gzip_fault(error: std::io::Error) -> Fault {
-    Fault::Gzip(error.to_string())
+    Fault::Compressed("gzip", error.to_string())
+}
+
+fn zstd_fault(error: std::io::Error) -> Fault {
+    Fault::Compressed("zstd", error.to_string())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -22,9 +22,9 @@ pub(crate) enum Fault {
     )]
     Corrupt { what: String, offset: u64 },
     #[error(
-        "the file's gzip data is truncated or corrupt ({0}); restore it, or open an earlier metadata file"
+        "the file's {0} data is truncated or corrupt ({1}); restore it, or open an earlier metadata file"
     )]
-    Gzip(String),
+    Compressed(&'static str, String),
     #[error(
         "it is {0}, not Iceberg table metadata; give a table's folder or one of its *.metadata.json files"
     )]

@@ -1,8 +1,13 @@
 //! What the names of metadata files, and version hints, say.
 
 /// In the order in which they are tried.
-pub(super) const SUFFIXES: [&str; 4] =
-    [".metadata.json", ".gz.metadata.json", ".metadata.json.gz", ".gzip.metadata.json"];
+pub(super) const SUFFIXES: [&str; 5] = [
+    ".metadata.json",
+    ".gz.metadata.json",
+    ".metadata.json.gz",
+    ".gzip.metadata.json",
+    ".zstd.metadata.json",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Name {
@@ -40,8 +45,8 @@ pub(crate) fn suggests_file(name: &str) -> bool {
     [".json", ".gz"].iter().any(|end| name.ends_with(end))
 }
 
-/// A hint for sizing the first read. Only a file's first bytes say whether it is gzip.
-pub(super) fn suggests_gzip(name: &str) -> bool {
+/// A hint for sizing the first read. Only a file's first bytes say whether it is compressed.
+pub(super) fn suggests_compression(name: &str) -> bool {
     SUFFIXES[1..].iter().any(|suffix| name.ends_with(suffix))
 }
 

@@ -68,7 +68,7 @@ impl Reach {
             .map_or(Self::unknown(wanted), |(head, tail)| Self::Ends { head, tail })
     }
 
-    /// The same for a file whose name suggests gzip, of which only a head can be inflated.
+    /// The same for a file whose name suggests compression, of which only a head can be inflated.
     pub(super) fn without_tail(self, wanted: Fields) -> Self {
         match self {
             Self::Ends { .. } if wanted.contains(Fields::METADATA_LOG) => {

@@ -5,7 +5,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::Metrics;
 use super::engine::Context;
-use super::names::suggests_gzip;
+use super::names::suggests_compression;
 use super::offload::{INLINE_BYTES, off_runtime};
 use super::reach::{MAX_TAIL, Reach};
 use crate::error::{Error, ErrorKind, Result};
@@ -56,10 +56,12 @@ impl Reader<'_> {
             Reach::Ends { .. } if self.context.options.verify => {
                 Reach::Whole { absence_expected: false }
             }
-            Reach::Ends { .. } if self.prove_end && suggests_gzip(object.location.name()) => {
+            Reach::Ends { .. }
+                if self.prove_end && suggests_compression(object.location.name()) =>
+            {
                 Reach::Whole { absence_expected: false }
             }
-            _ if suggests_gzip(object.location.name()) => reach.without_tail(self.wanted),
+            _ if suggests_compression(object.location.name()) => reach.without_tail(self.wanted),
             Reach::Ends { head, tail: 0 } if self.prove_end => {
                 Reach::Ends { head, tail: SMALLEST_STEP }
             }
@@ -254,8 +256,9 @@ impl Progress<'_> {
     }
 
     async fn feed(&mut self, chunk: Bytes, stop_early: bool) -> Result<()> {
-        let is_heavy =
-            chunk.len() > INLINE_BYTES || chunk.starts_with(&[0x1f]) || self.parser()?.is_encoded();
+        let is_heavy = chunk.len() > INLINE_BYTES
+            || matches!(chunk[..], [0x1f, 0x8b, ..] | [0x28, 0xb5, ..])
+            || self.parser()?.is_encoded();
         self.position += chunk.len() as u64;
         let mut parser = self.parser.take();
         let work = move || {

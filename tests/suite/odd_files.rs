@@ -231,3 +231,17 @@ async fn a_damaged_old_file_is_an_error_and_never_a_missing_version() {
         db.fails(NUMBERS, &["cannot read s3://b/t/metadata/v1.metadata.json"]).await;
     }
 }
+
+#[tokio::test]
+async fn zstd_is_read_in_any_number_of_frames_and_never_when_cut_short() {
+    let text = Table::large(1).text(1).into_bytes();
+    let zstd = |bytes: &[u8]| zstd::encode_all(bytes, 3).unwrap();
+    for name in ["v1.zstd.metadata.json", "v1.metadata.json"] {
+        for bytes in [zstd(&text), [zstd(&text[..500]), zstd(&text[500..])].concat()] {
+            let db = open(name, bytes.clone()).await;
+            assert_eq!(db.one("SELECT count(*) FROM t.snapshots").await, "1001");
+            let cut = open(name, bytes[..bytes.len() - 1].to_vec()).await;
+            cut.fails(NUMBERS, &[name, "zstd data is truncated"]).await;
+        }
+    }
+}
