@@ -212,6 +212,37 @@ impl Object {
         })
     }
 
+    /// The names of files directly in this folder that sort after `after`, and whether those are all
+    /// of them. It stops after `most` keys, so that it can cost one request in a folder of any size.
+    pub(crate) async fn list_some(&self, after: &str, most: usize) -> Result<(Vec<String>, bool)> {
+        if self.location.is_local() {
+            // Local files are listed in no order, so a part would say nothing.
+            let names = self.list().await?.files.into_iter().map(|(name, _)| name);
+            return Ok((names.filter(|name| name.as_str() > after).collect(), true));
+        }
+        let list = async {
+            let (store, path) = self.address().await?;
+            let _request = self.access.gate.request().await;
+            let mut files = match after {
+                "" => store.list(Some(&path)),
+                _ => store.list_with_offset(Some(&path), &path.clone().join(after)),
+            };
+            let (mut names, depth) = (Vec::new(), path.parts().count() + 1);
+            for _ in 0..most {
+                let Some(file) = self.access.gate.in_time(files.next()).await? else {
+                    return Ok((names, true));
+                };
+                let key = file.map_err(|error| self.describe(&error))?.location;
+                names.extend(
+                    key.filename().filter(|_| key.parts().count() == depth).map(Into::into),
+                );
+            }
+            Ok((names, false))
+        };
+        list.await
+            .map_err(|error: Error| error.context(format_args!("cannot list {}", self.location)))
+    }
+
     fn unless_absent<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Ok(found) => Ok(Some(found)),

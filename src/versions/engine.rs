@@ -1,6 +1,6 @@
 //! What a session's scans share, and what one statement's scans share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -105,11 +105,24 @@ pub(crate) struct Context {
     /// What this statement has fetched, where two scans may want it.
     pub(super) fetched: Cache,
     memory: MemoryReservation,
+    /// The text of each warning given so far.
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Context {
     pub(super) fn reservation(&self) -> MemoryReservation {
         self.memory.new_empty()
+    }
+
+    /// Sends an event, unless another scan of this statement has sent the same.
+    pub(crate) fn emit_once(&self, event: &Event) {
+        if self.warned.lock().insert(event.to_string()) {
+            self.engine.emit(event);
+        }
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        self.emit_once(&Event::Warning { message });
     }
 }
 
@@ -141,6 +154,7 @@ impl Statement {
             now_ms: chrono::Utc::now().timestamp_millis(),
             fetched: Cache::new(Options::default().cache_bytes),
             memory: MemoryConsumer::new("IcebergHistoryExec").register(pool),
+            warned: Mutex::default(),
         };
         Self {
             context: Arc::new(context),

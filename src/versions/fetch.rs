@@ -209,7 +209,8 @@ impl Fetcher {
 
     fn mismatch(&self, found: &Metadata, version: &Version) -> Option<&'static str> {
         let uuids = self.table_uuid.as_deref().zip(found.table_uuid.as_deref());
-        let is_reusable = matches!(Name::of_file(file_name(&version.file)), Some(Name::Hadoop(_)));
+        let is_reusable =
+            Name::of_file(file_name(&version.file)).is_some_and(Name::is_taken_by_commit);
         if uuids.is_some_and(|(ours, its)| !ours.eq_ignore_ascii_case(its)) {
             Some("belongs to another table")
         } else {

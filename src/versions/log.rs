@@ -16,7 +16,7 @@ use crate::storage::file_name;
 
 const MAX_VERSIONS: usize = 1_000_000;
 /// Writers' clocks differ, so a walk ends only this far before a query's lower time bound.
-const CLOCK_SKEW_MS: i64 = 3_600_000;
+pub(super) const CLOCK_SKEW_MS: i64 = 3_600_000;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Version {

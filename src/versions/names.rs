@@ -11,8 +11,10 @@ pub(super) const SUFFIXES: [&str; 5] = [
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Name {
-    /// `vN`: a Hadoop table's, which a table made again in the same place reuses.
+    /// `vN`: a Hadoop table's.
     Hadoop(u64),
+    /// `N` alone, which a few writers use in the same way.
+    Bare(u64),
     /// `NNNNN-uuid`: a catalog's, which failed commits have too.
     Catalog(u64),
     Other,
@@ -26,9 +28,34 @@ impl Name {
 
     pub(super) fn of_stem(stem: &str) -> Self {
         let hadoop = stem.strip_prefix('v').and_then(number).map(Self::Hadoop);
+        // A name that is a UUID alone can begin with eight digits.
+        let is_uuid = stem.len() == 36 && stem.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
         let catalog =
-            stem.split_once('-').and_then(|(digits, _)| number(digits)).map(Self::Catalog);
-        hadoop.or(catalog).unwrap_or(Self::Other)
+            stem.split_once('-').filter(|_| !is_uuid).and_then(|(digits, _)| number(digits));
+        let others = || number(stem).map(Self::Bare).or(catalog.map(Self::Catalog));
+        hadoop.or_else(others).unwrap_or(Self::Other)
+    }
+
+    pub(super) fn number(self) -> Option<u64> {
+        match self {
+            Self::Hadoop(number) | Self::Bare(number) | Self::Catalog(number) => Some(number),
+            Self::Other => None,
+        }
+    }
+
+    /// The number, if it counts commits. Some writers put a time in its place.
+    pub(super) fn commit_number(self) -> Option<u64> {
+        self.number().filter(|number| *number < 100_000_000)
+    }
+
+    pub(super) fn has_scheme_of(self, other: Self) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other)
+    }
+
+    /// Whether the name is only a number. A commit takes such a name by an atomic rename, so a
+    /// failed commit never has one, and a table that is made again in the same place reuses it.
+    pub(super) fn is_taken_by_commit(self) -> bool {
+        matches!(self, Self::Hadoop(_) | Self::Bare(_))
     }
 }
 

@@ -23,12 +23,20 @@ async fn any_hint_leads_to_the_newest_version() {
         b"v12",
         b"10",
     ];
-    let others: [&[u8]; 7] = [b"1", b"", b"\n", b"99", b"junk", b"../..", b"18446744073709551615"];
-    for hint in usable.iter().chain(&others) {
+    let unmatched: [&[u8]; 6] = [b"", b"\n", b"99", b"junk", b"../..", b"18446744073709551615"];
+    for hint in usable.iter().chain(&unmatched) {
         db.store.put_file(HINT, hint.to_vec());
         assert_eq!(db.one(CURRENT).await, "12", "{hint:?}");
-        assert_eq!(db.store.reads().lists.is_empty(), usable.contains(hint), "{hint:?}");
+        let reads = db.store.reads();
+        assert_eq!((reads.pages, reads.lists.len()), (1, 0), "{hint:?}");
+        let warnings = db.take_warnings();
+        assert_eq!(warnings.contains("v12.metadata.json was taken"), unmatched.contains(hint));
     }
+    db.store.put_file(HINT, "1");
+    assert_eq!(db.one(CURRENT).await, "12");
+    // No probe passes a hole, but the listing does.
+    db.store.remove("t/metadata/v2.metadata.json");
+    assert_eq!(db.one(CURRENT).await, "12");
     db.store.remove(HINT);
     assert_eq!(db.one(CURRENT).await, "12");
 }
@@ -52,6 +60,9 @@ async fn catalog_style_names_are_never_guessed_unasked() {
     .await;
     db.store.put_file(HINT, "00009-b");
     assert_eq!(db.one(CURRENT).await, "2");
+    assert_has(&db.take_warnings(), &["00010-c.metadata.json is newer", "hint is stale"]);
+    db.store.put_file(HINT, "00011-d");
+    db.fails(CURRENT, &["names 00011-d", "iceberg.guess_latest"]).await;
     db.store.remove(HINT);
     db.set("guess_latest = true").await;
     assert_eq!(db.one(CURRENT).await, "3");
@@ -177,4 +188,85 @@ async fn a_recorded_location_is_tried_only_where_that_is_safe() {
         assert_eq!(db.rows(NUMBERS).await, [expected, "2"], "{recorded} of {location}");
         assert_eq!(other.reads().gets.is_empty(), !(recorded.contains("other") && expected == "1"));
     }
+}
+
+#[tokio::test]
+async fn one_page_of_a_listing_shows_newer_names_and_its_failure_stops_nothing() {
+    let db = Db::with(&Table::new(2)).await;
+    db.open("s3://b/t");
+    (0..2500).for_each(|n| db.store.put_file(&format!("t/metadata/a{n}-m0.avro"), ""));
+    assert_eq!(db.one(CURRENT).await, "2");
+    let reads = db.store.reads();
+    assert_eq!((reads.pages, reads.lists.len(), db.take_warnings()), (1, 0, String::new()));
+
+    // A copy of the hinted file is no newer.
+    db.store.put_file("t/metadata/00000-a.metadata.json", Table::new(3).text(2));
+    assert_eq!(db.one(CURRENT).await, "2");
+    db.store.put_file("t/metadata/00001-b.metadata.json", Table::new(3).text(3));
+    db.fails(CURRENT, &["newer than v2.metadata.json", "00001-b"]).await;
+    db.store.remove(HINT);
+    db.fails(CURRENT, &["newer than v2.metadata.json", "00001-b"]).await;
+
+    db.store.put_file(HINT, "2");
+    db.store.denies_listing.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert_eq!(db.one(CURRENT).await, "2");
+    assert_has(&db.take_warnings(), &["could not look for newer files", "access denied"]);
+}
+
+#[tokio::test]
+async fn a_guess_goes_by_logs_and_then_by_times() {
+    // Each file's name, minute and log. The last is the right one, and has the lowest number.
+    let folders: [&[(&str, i64, &str)]; 3] = [
+        // A writer's clock ran ahead.
+        &[("00007-a", 999, ""), ("00000-b", 1, "00007-a")],
+        // A slow writer lost its race.
+        &[
+            ("00001-a", 1, ""),
+            ("00002-b", 2, "00001-a"),
+            ("00009-x", 4, "00001-a"),
+            ("00000-c", 3, "00001-a 00002-b"),
+        ],
+        // Days later, the table was set back to its first file.
+        &[
+            ("00001-a", 1, ""),
+            ("00002-b", 2, "00001-a"),
+            ("00003-c", 3, "00001-a 00002-b"),
+            ("00000-d", 9000, "00001-a"),
+        ],
+    ];
+    for files in folders {
+        let (db, mut table) = (Db::new().await, Table::new(files.len()));
+        for (index, (name, minute, log)) in files.iter().enumerate().rev() {
+            let entry = |name: &str| json!({"timestamp-ms": START, "metadata-file": format!("{name}.metadata.json")});
+            table.versions[index]["metadata-log"] = log.split_whitespace().map(entry).collect();
+            table.versions[index]["last-updated-ms"] = json!(START + minute * MINUTE);
+            db.store.put_file(&format!("t/metadata/{name}.metadata.json"), table.text(index + 1));
+        }
+        db.store.put_file("t/metadata/00099-cut.metadata.json", "{");
+        db.open("s3://b/t");
+        db.set("guess_latest = true").await;
+        assert_eq!(db.one(CURRENT).await, files.len().to_string(), "{files:?}");
+        assert_has(&db.take_warnings(), &["passed over", "00099-cut", "guessed"]);
+    }
+}
+
+#[tokio::test]
+async fn a_hint_without_any_metadata_file_is_a_broken_table_and_not_a_dropped_one() {
+    let db = Db::new().await;
+    db.store.put_file("w/ns/t/metadata/version-hint.text", "3");
+    db.set("catalog.c.uri = 's3://b/w'").await;
+    db.fails("SELECT * FROM c.all_tables.refs", &["c.ns.t", "names v3", "no metadata file"]).await;
+}
+
+#[tokio::test]
+async fn a_guess_is_always_announced() {
+    let db = Db::new().await;
+    let k = |name: &str| {
+        format!("SELECT value FROM iceberg_properties('sql-tests/tables/cases/{name}')")
+    };
+    assert_eq!(db.one(&k("only_file")).await, "1");
+    assert_has(&db.take_warnings(), &["guessed", "00000-"]);
+    db.set("guess_latest = true").await;
+    assert_eq!(db.one(&k("made_again")).await, "5");
+    assert_has(&db.take_warnings(), &["guessed", "2 tables lie in"]);
 }

@@ -124,7 +124,8 @@ impl Notices {
 impl Drop for Running {
     fn drop(&mut self) {
         self.notices.progress.lock().take().iter().for_each(ProgressBar::finish_and_clear);
-        std::mem::take(&mut *self.notices.others.lock()).iter().for_each(|text| warning(text));
+        let others = std::mem::take(&mut *self.notices.others.lock());
+        others.iter().for_each(|text| warning(text));
         let missing = std::mem::take(&mut *self.notices.missing.lock());
         let (named, unnamed): (Vec<_>, Vec<_>) =
             missing.iter().partition(|(_, missing)| !missing.files.is_empty());

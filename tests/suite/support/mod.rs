@@ -75,6 +75,11 @@ impl Db {
         self.history.register_table("t", location).unwrap();
     }
 
+    /// The warnings since the last call, a line each.
+    pub fn take_warnings(&self) -> String {
+        std::mem::take(&mut *self.warnings.lock()).join("\n")
+    }
+
     pub async fn set(&self, setting: &str) {
         self.rows(&format!("SET iceberg.{setting}")).await;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,7 +20,8 @@ type Hook = Arc<dyn Fn(&TestStore, &str, &GetOptions) -> Result<()> + Send + Syn
 pub struct TestStore {
     files: Mutex<BTreeMap<String, (Bytes, usize)>>,
     writes: AtomicUsize,
-    reads: Mutex<Reads>,
+    reads: Arc<Mutex<Reads>>,
+    pub denies_listing: AtomicBool,
     in_flight: AtomicUsize,
     pub delay: Mutex<Duration>,
     hook: Mutex<Option<Hook>>,
@@ -30,7 +31,10 @@ pub struct TestStore {
 pub struct Reads {
     /// The key of each GET.
     pub gets: Vec<String>,
+    /// Each folder that was listed whole.
     pub lists: Vec<String>,
+    /// The pages of recursive listings.
+    pub pages: usize,
     pub bytes: usize,
     pub most_in_flight: usize,
 }
@@ -157,6 +161,9 @@ impl ObjectStore for TestStore {
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let folder = prefix.map(Path::to_string).unwrap_or_default();
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        if self.denies_listing.load(SeqCst) {
+            return Err(denied(&prefix));
+        }
         self.reads.lock().lists.push(folder);
         let (mut objects, mut folders) = (Vec::new(), BTreeSet::new());
         for (key, file) in self
@@ -175,8 +182,22 @@ impl ObjectStore for TestStore {
         Ok(ListResult { common_prefixes: folders.into_iter().collect(), objects })
     }
 
-    fn list(&self, _: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        panic!("nothing may list recursively")
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let prefix = prefix.map(|folder| format!("{folder}/")).unwrap_or_default();
+        if self.denies_listing.load(SeqCst) {
+            return futures::stream::iter([Err(denied(&prefix))]).boxed();
+        }
+        let files = self.files.lock();
+        let below = files.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+        let found: Vec<_> = below.map(|(key, file)| Self::meta(key, file)).collect();
+        // As in S3, a page is a thousand keys, and is asked for when its first key is needed.
+        let reads = self.reads.clone();
+        reads.lock().pages += 1;
+        let files = found.into_iter().enumerate().map(move |(index, file)| {
+            reads.lock().pages += usize::from(index > 0 && index % 1000 == 0);
+            Ok(file)
+        });
+        futures::stream::iter(files).boxed()
     }
 
     async fn put_opts(&self, _: &Path, _: PutPayload, _: PutOptions) -> Result<PutResult> {
