@@ -29,14 +29,16 @@ bitflags::bitflags! {
         const SNAPSHOT_NUMBERS = 1 << 19;
         /// With `SNAPSHOTS`: each one's manifest list.
         const SNAPSHOT_MANIFEST_LIST = 1 << 20;
+        const LAST_SEQUENCE_NUMBER = 1 << 21;
     }
 }
 
-const KEYS: [(Fields, &str); 18] = [
+const KEYS: [(Fields, &str); 19] = [
     (Fields::FORMAT_VERSION, "format-version"),
     (Fields::TABLE_UUID, "table-uuid"),
     (Fields::LOCATION, "location"),
     (Fields::LAST_UPDATED, "last-updated-ms"),
+    (Fields::LAST_SEQUENCE_NUMBER, "last-sequence-number"),
     (Fields::PROPERTIES, "properties"),
     (Fields::CURRENT_SNAPSHOT_ID, "current-snapshot-id"),
     (Fields::LISTED_REFS, "refs"),

@@ -24,11 +24,14 @@ pub(crate) struct Metadata {
     /// Fields that hold something unreadable, and what.
     oddities: Vec<(Fields, String)>,
     pub(super) looks_like: Option<&'static str>,
+    /// Fields that hold a time before 1971.
+    pub(super) early_times: Fields,
 
     pub(crate) format_version: Option<i64>,
     pub(crate) table_uuid: Option<String>,
     pub(crate) location: Option<String>,
     pub(crate) last_updated_ms: i64,
+    pub(crate) last_sequence_number: i64,
     pub(crate) properties: Arc<TextMap>,
     pub(crate) current_snapshot_id: Option<i64>,
     pub(super) listed_refs: BTreeMap<String, Ref>,
@@ -141,8 +144,13 @@ impl Metadata {
         }
     }
 
-    /// Fails unless this is table metadata in which every one of `needed` could be read.
-    pub(crate) fn check(&self, needed: Fields) -> Result<(), Fault> {
+    /// Fails unless this has the keys that all table metadata has, and a readable format version.
+    pub(crate) fn check_is_table_metadata(&self) -> Result<(), Fault> {
+        self.check(Fields::FORMAT_VERSION)?;
+        self.check_present(Fields::LAST_UPDATED)
+    }
+
+    fn check_present(&self, needed: Fields) -> Result<(), Fault> {
         let absent = self.lacking() & needed;
         if absent.contains(Fields::FORMAT_VERSION) {
             return Err(Fault::Foreign(self.looks_like.unwrap_or("JSON with no `format-version`")));
@@ -152,6 +160,42 @@ impl Metadata {
                 self.looks_like.unwrap_or("JSON with no `last-updated-ms`"),
             ));
         }
+        Ok(())
+    }
+
+    /// Fails on damage in those of `needed` that are otherwise parsed only when they are used.
+    pub(crate) fn check_deeply(&self, needed: Fields) -> Result<(), Fault> {
+        if needed.contains(Fields::SCHEMAS) {
+            self.schema()?;
+        }
+        if needed.contains(Fields::SPECS) {
+            self.partition_fields()?;
+        }
+        if needed.contains(Fields::SORT_ORDERS) {
+            self.sort_fields()?;
+        }
+        for snapshot in self.snapshots.iter().filter(|_| needed.contains(Fields::SUMMARIES)) {
+            // The JSON is sound, so only its shape or an unpaired surrogate can be wrong.
+            let is_suspect = |json: &str| !json.starts_with('{') || json.contains("\\u");
+            if snapshot.summary.as_ref().is_some_and(|json| is_suspect(json.get())) {
+                snapshot.summary()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The names of those of `needed` that hold a time before 1971, which must be in seconds.
+    pub(crate) fn fields_with_early_times(&self, needed: Fields) -> impl Iterator<Item = String> {
+        (self.early_times & needed).keys().map(|key| match key {
+            "last-updated-ms" => format!("`{key}`"),
+            "refs" => format!("`created-at-ms` of `{key}`"),
+            _ => format!("`timestamp-ms` of `{key}`"),
+        })
+    }
+
+    /// Fails unless every one of `needed` could be read.
+    pub(crate) fn check(&self, needed: Fields) -> Result<(), Fault> {
+        self.check_present(needed)?;
         match self.oddities.iter().find(|(field, _)| needed.intersects(*field)) {
             Some((field, what)) => Err(Fault::Field { key: field.key(), what: what.clone() }),
             None => Ok(()),
@@ -168,6 +212,9 @@ impl Metadata {
                 Fields::TABLE_UUID => self.table_uuid = tail.table_uuid.take(),
                 Fields::LOCATION => self.location = tail.location.take(),
                 Fields::LAST_UPDATED => self.last_updated_ms = tail.last_updated_ms,
+                Fields::LAST_SEQUENCE_NUMBER => {
+                    self.last_sequence_number = tail.last_sequence_number
+                }
                 Fields::PROPERTIES => self.properties = take(&mut tail.properties),
                 Fields::CURRENT_SNAPSHOT_ID => self.current_snapshot_id = tail.current_snapshot_id,
                 Fields::LISTED_REFS => self.listed_refs = take(&mut tail.listed_refs),
@@ -188,6 +235,7 @@ impl Metadata {
             }
         }
         self.found |= taken;
+        self.early_times |= tail.early_times & taken;
         self.weight += tail.weight;
         self.spans.extend(tail.spans.into_iter().filter(|(field, _)| taken.contains(*field)));
         self.oddities.extend(tail.oddities);

@@ -15,6 +15,7 @@ type Parsed<T> = Result<T, String>;
 
 /// What an entry of a map costs beyond its text.
 const ENTRY_WEIGHT: usize = 128;
+const START_OF_1971_MS: i64 = 31_536_000_000;
 /// The milliseconds of 9999-12-31, beyond which a number is no time that a writer meant.
 pub(crate) const MAX_TIME_MS: i64 = 253_402_300_799_999;
 
@@ -64,7 +65,8 @@ impl Metadata {
             Fields::FORMAT_VERSION => self.format_version = Some(number()?),
             Fields::TABLE_UUID => self.table_uuid = Some(parse(json)?),
             Fields::LOCATION => self.location = Some(parse(json)?),
-            Fields::LAST_UPDATED => self.last_updated_ms = time(parse(json)?)?,
+            Fields::LAST_UPDATED => self.last_updated_ms = self.time_in(field, parse(json)?)?,
+            Fields::LAST_SEQUENCE_NUMBER => self.last_sequence_number = number()?,
             Fields::CURRENT_SNAPSHOT_ID => {
                 self.current_snapshot_id = snapshot_or_none(parse(json)?)?
             }
@@ -81,6 +83,7 @@ impl Metadata {
                 for (name, json) in parse::<BTreeMap<String, RefJson>>(json)? {
                     let parsed =
                         reference(&json).map_err(|what| format!("ref {name:?}: {what}"))?;
+                    json.created_at_ms.map(|json| self.time_in(field, json)).transpose()?;
                     self.listed_refs.insert(name, parsed);
                     self.weight += ENTRY_WEIGHT;
                 }
@@ -96,14 +99,13 @@ impl Metadata {
             Fields::SNAPSHOTS => return self.push_snapshot(&parse(json)?),
             Fields::SNAPSHOT_LOG => {
                 let entry: SnapshotJson = parse(json)?;
-                self.snapshot_log.push((time(entry.timestamp_ms)?, integer(entry.snapshot_id)?));
+                let timestamp_ms = self.time_in(field, entry.timestamp_ms)?;
+                self.snapshot_log.push((timestamp_ms, integer(entry.snapshot_id)?));
             }
             Fields::METADATA_LOG => {
                 let entry: MetadataLogJson = parse(json)?;
-                self.metadata_log.push(LogEntry {
-                    timestamp_ms: time(entry.timestamp_ms)?,
-                    file: entry.metadata_file.into(),
-                });
+                let timestamp_ms = self.time_in(field, entry.timestamp_ms)?;
+                self.metadata_log.push(LogEntry { timestamp_ms, file: entry.metadata_file.into() });
             }
             Fields::SCHEMA_LIST => self.schemas.list.push(parse(json)?),
             Fields::SPEC_LIST => self.specs.list.push(parse(json)?),
@@ -113,11 +115,20 @@ impl Metadata {
         Ok(())
     }
 
+    /// Parses a time that `field` holds, and notes if it seems to be in seconds.
+    fn time_in(&mut self, field: Fields, json: &RawValue) -> Parsed<i64> {
+        let ms = time(json)?;
+        if (1..START_OF_1971_MS).contains(&ms) {
+            self.early_times |= field;
+        }
+        Ok(ms)
+    }
+
     fn push_snapshot(&mut self, json: &SnapshotJson) -> Parsed<()> {
         let mut snapshot = Snapshot {
             id: integer(json.snapshot_id)?,
             parent_id: json.parent_snapshot_id.map(snapshot_or_none).transpose()?.flatten(),
-            timestamp_ms: time(json.timestamp_ms)?,
+            timestamp_ms: self.time_in(Fields::SNAPSHOTS, json.timestamp_ms)?,
             sequence_number: 0,
             schema_id: None,
             manifest_list: None,

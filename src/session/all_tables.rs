@@ -13,13 +13,29 @@ use super::exec::{HistoryExec, Output, Partition, send_all};
 use super::pushdown::{NAME_COLUMNS, Pushdown, Stage};
 use crate::catalog::{ListedTable, Visit};
 use crate::error::{Error, Result};
-use crate::versions::{Event, Source};
+use crate::versions::{Event, Source, TruncatedTables};
 
 /// The tables that a scan covers. It is listed once, and the partitions take turns.
 #[derive(Debug, Default)]
 pub(super) struct Worklist {
     namespaces: OnceCell<Vec<(Vec<String>, Vec<ListedTable>)>>,
     done: AtomicUsize,
+    pub(super) truncated: Arc<TruncatedTables>,
+}
+
+/// Gives the summary of truncated tables if a scan ends early, by a limit or an error.
+struct WarnOnEarlyEnd<'a>(Option<&'a HistoryExec>);
+
+impl Drop for WarnOnEarlyEnd<'_> {
+    fn drop(&mut self) {
+        self.0.into_iter().for_each(warn_of_truncated);
+    }
+}
+
+fn warn_of_truncated(exec: &HistoryExec) {
+    if let Some(summary) = exec.worklist.truncated.take_summary() {
+        exec.statement.context.warn(summary);
+    }
 }
 
 pub(super) async fn produce(
@@ -37,6 +53,7 @@ pub(super) async fn produce(
     let tables_in_flight = exec.options().concurrency.div_ceil(2 * partitions);
     let mut waiting = all.skip(partition.index).step_by(partitions).collect::<Vec<_>>().into_iter();
     let mut running = futures::stream::FuturesUnordered::new();
+    let mut early_end = WarnOnEarlyEnd(Some(exec));
     loop {
         while running.len() < tables_in_flight
             && let Some((namespace, table)) = waiting.next()
@@ -53,13 +70,19 @@ pub(super) async fn produce(
                 output.clone(),
             )));
         }
-        let Some(outcome) = running.next().await else { return Ok(()) };
+        let Some(outcome) = running.next().await else {
+            early_end.0.take();
+            return Ok(());
+        };
         match outcome? {
             Err(error) if !error.is_not_a_table() => pass_over(exec, error)?,
             _ => {}
         }
         let done = exec.worklist.done.fetch_add(1, Ordering::Relaxed) + 1;
         exec.provider.engine.emit(&Event::Progress { done: done.min(total), total });
+        if done == total {
+            warn_of_truncated(exec);
+        }
     }
 }
 

@@ -300,6 +300,8 @@ impl ExecutionPlan for HistoryExec {
             index,
             request: Arc::new(Request {
                 selection: Some(Arc::clone(&self.pushdown) as _),
+                truncated_tables: matches!(self.provider.subject, Subject::Catalog(_))
+                    .then(|| Arc::clone(&self.worklist.truncated)),
                 ..self.request.clone()
             }),
             metrics: Metrics::new(&self.metrics, index),

@@ -1,5 +1,6 @@
-//! Finds a lower bound on `timestamp` or `position` in a filter, to end a walk through old logs.
-//! A bound that is not found costs time only.
+//! Finds a lower bound on `timestamp` or `position` in a filter. It ends a walk through old logs, and
+//! tells whether the filter reaches before known history. A bound that is not found costs only time,
+//! and perhaps a needless warning.
 
 use std::sync::Arc;
 
@@ -7,12 +8,15 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Operator};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, InListExpr};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 /// A value below which `filter` keeps no row. Times are in milliseconds.
 pub(super) fn lower_bound(filter: &Arc<dyn PhysicalExpr>, column: &str) -> Option<i64> {
+    if let Some(list) = filter.downcast_ref::<InListExpr>().filter(|list| !list.negated()) {
+        return list.list().iter().map(|value| at_least(list.expr(), value, column)).min()?;
+    }
     let binary = filter.downcast_ref::<BinaryExpr>()?;
     let (left, right) = (binary.left(), binary.right());
     match binary.op() {
@@ -31,7 +35,11 @@ fn at_least(
     lesser: &Arc<dyn PhysicalExpr>,
     column: &str,
 ) -> Option<i64> {
+    // Truncating a time never makes it later.
     let uncast = greater.downcast_ref::<CastExpr>().map_or(greater, CastExpr::expr);
+    let truncation =
+        uncast.downcast_ref::<ScalarFunctionExpr>().filter(|call| call.name() == "date_trunc");
+    let uncast = truncation.and_then(|call| call.args().get(1)).unwrap_or(uncast);
     if uncast.downcast_ref::<Column>()?.name() != column || !collect_columns(lesser).is_empty() {
         return None;
     }

@@ -19,6 +19,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
 
 use super::provider::HistoryTable;
 use crate::tables::{Cell, Shape, Time};
@@ -231,6 +232,21 @@ impl Selection for Pushdown {
                 .max()
         };
         Horizon { timestamp_ms: bound("timestamp"), position: bound("position") }
+    }
+
+    fn reaches_before(&self, oldest: &Version, kept: usize) -> bool {
+        let is_on_time =
+            |filter| collect_columns(filter).iter().any(|column| column.name() == "timestamp");
+        let has_the_newest = |top: &Top| {
+            let is_newest_first =
+                |(name, order): &(String, SortOptions)| name != "file" && order.descending;
+            top.count == kept && top.order.first().is_some_and(is_newest_first)
+        };
+        let Horizon { timestamp_ms, position } = self.horizon();
+        self.at(Stage::Version).any(is_on_time)
+            && timestamp_ms < Some(oldest.timestamp_ms)
+            && position < Some(oldest.position)
+            && !self.top.as_ref().is_some_and(has_the_newest)
     }
 
     fn is_limited(&self) -> bool {

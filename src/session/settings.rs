@@ -57,7 +57,7 @@ macro_rules! number {
     };
 }
 
-static SETTINGS: [Setting; 9] = [
+static SETTINGS: [Setting; 10] = [
     switch!(
         "history",
         all_history,
@@ -74,6 +74,13 @@ static SETTINGS: [Setting; 9] = [
         "'error' fails a query on a missing version"
     ),
     switch!(
+        "unreadable_files",
+        skip_unreadable,
+        "error",
+        "null",
+        "'null' takes a damaged old version for a missing one"
+    ),
+    switch!(
         "broken_tables",
         skip_broken_tables,
         "error",
@@ -85,7 +92,7 @@ static SETTINGS: [Setting; 9] = [
         guess_latest,
         "false",
         "true",
-        "In a folder with no pointer, take the highest version"
+        "In a folder with no pointer, take the file that seems newest"
     ),
     number!(
         concurrency,

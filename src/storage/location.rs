@@ -134,6 +134,15 @@ impl Location {
         Self { text, key, ..self.clone() }
     }
 
+    /// The place where Hadoop's file systems put a file with this location: they write `a//b` as `a/b`.
+    pub(crate) fn with_single_slashes(&self) -> Self {
+        if !self.key.contains("//") && !self.key.starts_with('/') {
+            return self.clone();
+        }
+        let key = self.key.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+        Self { text: format!("{}://{}/{key}", self.scheme, self.authority), key, ..self.clone() }
+    }
+
     pub(crate) fn is_under(&self, folder: &Self) -> bool {
         let inside = self.key.strip_prefix(&folder.key).is_some_and(|rest| rest.starts_with('/'));
         self.root() == folder.root() && (inside || folder.key.is_empty())

@@ -77,9 +77,18 @@ impl Object {
         error.context(format_args!("cannot read {}", self.location))
     }
 
-    async fn address(&self) -> Result<(&dyn ObjectStore, Path)> {
+    fn path(&self) -> Option<Path> {
         let key = &self.location.key;
-        let path = Path::parse(key).ok().filter(|_| !key.starts_with('/')).ok_or_else(|| {
+        Path::parse(key).ok().filter(|_| !key.starts_with('/'))
+    }
+
+    /// Whether some store serves this place, and its client can name the path.
+    pub(crate) fn is_addressable(&self) -> bool {
+        self.path().is_some() && self.access.has_store(&self.location)
+    }
+
+    async fn address(&self) -> Result<(&dyn ObjectStore, Path)> {
+        let path = self.path().ok_or_else(|| {
             Error::config(
                 "the path has a doubled slash, a `.` or `..` part, or a control character, which \
                  the object store client cannot address; copy the file to a plain path",

@@ -148,6 +148,13 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    pub(super) fn has_store(&self, location: &Location) -> bool {
+        let is_bucket = matches!(location.family(), "s3" | "gs" | "abfss");
+        self.store.initialized()
+            || location.is_local()
+            || (is_bucket && !location.authority.is_empty())
+    }
+
     pub(super) async fn store(&self, location: &Location) -> Result<&dyn ObjectStore> {
         // Boxed, because the cloud builders' futures are large and seldom run.
         let build = || {

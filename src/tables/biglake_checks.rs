@@ -76,7 +76,8 @@ async fn past(scan: &Arc<Scan>) -> Result<Past> {
         oldest.get_or_insert(loaded.version);
     }
     if let Some(oldest) = oldest.filter(|_| !past.is_incomplete) {
-        past.is_incomplete = scan.has_predecessors(&oldest).await?;
+        let log_skips_versions = oldest.commits_ago > oldest.position.unsigned_abs();
+        past.is_incomplete = log_skips_versions || scan.has_predecessors(&oldest).await?;
     }
     Ok(past)
 }

@@ -79,6 +79,7 @@ impl VirtualTable {
             columns: columns.map(|column| column.name).collect(),
             kinds,
             selection: None,
+            truncated_tables: None,
         }
     }
 

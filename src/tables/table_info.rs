@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use super::Time;
 use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::metadata::{Fields, Metadata};
-use crate::versions::Scan;
+use crate::versions::{Scan, Version};
 
 struct Row {
     file: String,
@@ -37,11 +37,14 @@ pub(super) fn table() -> VirtualTable {
     .nullable("current_snapshot_id", "Its current snapshot.", |r| r.metadata.current_snapshot_id)
     .of_current(Fields::CURRENT_SNAPSHOT_ID)
     .column("last_updated_at", "The current version's time.", |r| Time(r.metadata.last_updated_ms))
+    .of_current(Fields::LAST_UPDATED)
     .column("known_since", "The oldest readable version's time.", |r| Time(r.known_since_ms))
     .of_each(Fields::LAST_UPDATED)
     .column("truncated", "Versions before that one are known to have existed.", |r| r.truncated)
     .of_each(Fields::LAST_UPDATED)
-    .column("missing_versions", "How many listed versions are missing.", |r| r.missing_versions)
+    .column("missing_versions", "How many versions are missing, or are skipped by the log.", |r| {
+        r.missing_versions
+    })
     .of_each(Fields::LAST_UPDATED)
     .finish()
 }
@@ -62,7 +65,11 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
             return Ok(vec![row]);
         }
         let (mut versions, mut found_oldest) = (scan.versions(), false);
+        let mut previous: Option<Version> = None;
         while let Some(loaded) = versions.try_next().await? {
+            if let Some(previous) = previous.replace(loaded.version.clone()) {
+                row.missing_versions += loaded.version.commits_since(&previous) as i64;
+            }
             if loaded.metadata.is_none() {
                 row.missing_versions += 1;
             } else if !std::mem::replace(&mut found_oldest, true) {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::cache::{Key, Outcome};
+use super::engine::Context;
 use super::names::Name;
 use super::pin::{Current, Pin};
 use super::reach::Reach;
 use super::read::Reader;
 use super::{Metrics, Version};
 use crate::error::{ErrorKind, Result};
-use crate::metadata::{Fields, Metadata};
+use crate::metadata::Fields;
 use crate::storage::{Object, file_name};
 
 /// The most that the allowances of one scan's reads add up to.
@@ -60,6 +61,52 @@ impl Fetcher {
         })
     }
 
+    pub(super) fn context(&self) -> &Context {
+        &self.pin.context
+    }
+
+    /// The folder in which the current file lies.
+    pub(super) fn folder(&self) -> Object {
+        let current = &self.current.target.file;
+        current.at(current.location.parent())
+    }
+
+    /// The time of a version that no log names, or `None` if its file is not this table's.
+    pub(super) async fn time_of_unlogged(&self, file: &str) -> Result<Option<i64>> {
+        let (context, metrics) = (self.context(), &self.metrics);
+        let reader = Reader {
+            context,
+            metrics,
+            wanted: self.wanted,
+            prove_end: false,
+            allowance: usize::MAX,
+        };
+        let outcome = self.try_file(&self.folder().join(file_name(file)), None, reader).await;
+        Ok(match self.unless_damaged(outcome)? {
+            Outcome::Found(metadata) => Some(metadata.last_updated_ms),
+            Outcome::Missing(_) => None,
+        })
+    }
+
+    /// Under `iceberg.unreadable_files = 'null'`, takes a damaged old version for a missing one.
+    fn unless_damaged(&self, outcome: Result<Outcome>) -> Result<Outcome> {
+        match outcome {
+            Err(error) if error.kind() != ErrorKind::Invalid || error.is_failure_of_query() => {
+                Err(error)
+            }
+            Err(error) if self.context().options.skip_unreadable => {
+                self.context().warn(format!("a damaged version counts as missing: {error}"));
+                Ok(Outcome::Missing("cannot be read"))
+            }
+            Err(error) => {
+                let message =
+                    format!("{error}. SET iceberg.unreadable_files = 'null' goes on without it");
+                Err(error.reworded(message))
+            }
+            found => found,
+        }
+    }
+
     /// A first guess at one version's weight in memory.
     pub(super) fn expected_weight(&self) -> usize {
         if self.wanted.intersects(Fields::BULK) {
@@ -99,6 +146,10 @@ impl Fetcher {
                 &self.pin.current(self.needed, &self.metrics).await?.metadata,
             )));
         }
+        self.unless_damaged(self.fetch_old(version, allowance).await)
+    }
+
+    async fn fetch_old(&self, version: &Version, allowance: usize) -> Result<Outcome> {
         let context = &self.pin.context;
         let key = Key {
             store: self.current.target.file.access.id.clone(),
@@ -121,9 +172,13 @@ impl Fetcher {
             self.cached_or_read(&key, version, allowance).await?
         };
         if let Outcome::Found(metadata) = &outcome {
-            metadata
-                .check(self.needed)
-                .map_err(|fault| self.beside(version).blame(fault.into()))?;
+            let mut checked = metadata.check(self.needed);
+            if context.options.skip_unreadable {
+                // Damage that showed only as rows are made could no longer become a gap.
+                checked = checked.and_then(|()| metadata.check_deeply(self.needed));
+            }
+            checked.map_err(|fault| self.beside(version).blame(fault.into()))?;
+            self.pin.warn_of_early_times(metadata, self.needed);
         }
         Ok(outcome)
     }
@@ -154,30 +209,38 @@ impl Fetcher {
     }
 
     fn beside(&self, version: &Version) -> Object {
-        let current = &self.current.target.file;
-        current.at(current.location.parent().join(file_name(&version.file)))
+        self.folder().join(file_name(&version.file))
     }
 
     async fn find(&self, version: &Version, reader: Reader<'_>) -> Result<Outcome> {
-        let beside = self.beside(version);
-        let first = match file_name(&version.file) {
-            "" | "." | ".." => Outcome::Missing(NOT_FOUND),
-            _ => self.try_file(&beside, version, reader).await?,
+        let (beside, time) = (self.beside(version), Some(version.timestamp_ms));
+        let first = match !file_name(&version.file).is_empty() && beside.is_addressable() {
+            true => self.try_file(&beside, time, reader).await?,
+            false => Outcome::Missing(NOT_FOUND),
         };
-        if let Outcome::Missing(_) = first
+        if let Outcome::Missing(reason) = first
             && let Some(recorded) = self.pin.open_recorded(&version.file, &self.metrics).await?
             && recorded.location.canonical() != beside.location.canonical()
-            && let found @ Outcome::Found(_) = self.try_file(&recorded, version, reader).await?
         {
-            return Ok(found);
+            if !recorded.is_addressable() {
+                return Ok(Outcome::Missing(if reason == NOT_FOUND {
+                    UNADDRESSABLE
+                } else {
+                    reason
+                }));
+            }
+            if let found @ Outcome::Found(_) = self.try_file(&recorded, time, reader).await? {
+                return Ok(found);
+            }
         }
         Ok(first)
     }
 
+    /// `logged_ms` is the time that a log gives the version.
     async fn try_file(
         &self,
         file: &Object,
-        version: &Version,
+        logged_ms: Option<i64>,
         reader: Reader<'_>,
     ) -> Result<Outcome> {
         let current = &self.current.target.file.location;
@@ -194,10 +257,16 @@ impl Fetcher {
         read.metadata
             .check(self.needed & (Fields::LAST_UPDATED | Fields::TABLE_UUID))
             .map_err(|fault| file.blame(fault.into()))?;
-        if let Some(reason) = self.mismatch(&read.metadata, version) {
-            return Ok(Outcome::Missing(reason));
+        let uuids = self.table_uuid.as_deref().zip(read.metadata.table_uuid.as_deref());
+        if uuids.is_some_and(|(ours, its)| !ours.eq_ignore_ascii_case(its)) {
+            return Ok(Outcome::Missing("belongs to another table"));
         }
-        // One file without a field says little about the next, and `Whole` would never be unlearnt.
+        if Name::of_file(file.location.name()).is_some_and(Name::is_taken_by_commit)
+            && logged_ms.is_some_and(|logged| logged != read.metadata.last_updated_ms)
+        {
+            return Ok(Outcome::Missing(OVERWRITTEN));
+        }
+        // Never switch to whole-file reads because of one file: nothing would switch back.
         if read.fell_short
             && let better @ Reach::Ends { .. } =
                 Reach::like(&read.metadata, read.plain_size, self.wanted)
@@ -206,18 +275,9 @@ impl Fetcher {
         }
         Ok(Outcome::Found(Arc::new(read.metadata)))
     }
-
-    fn mismatch(&self, found: &Metadata, version: &Version) -> Option<&'static str> {
-        let uuids = self.table_uuid.as_deref().zip(found.table_uuid.as_deref());
-        let is_reusable =
-            Name::of_file(file_name(&version.file)).is_some_and(Name::is_taken_by_commit);
-        if uuids.is_some_and(|(ours, its)| !ours.eq_ignore_ascii_case(its)) {
-            Some("belongs to another table")
-        } else {
-            (is_reusable && found.last_updated_ms != version.timestamp_ms).then_some(OVERWRITTEN)
-        }
-    }
 }
 
+const UNADDRESSABLE: &str =
+    "is not beside the current file, and its recorded location cannot be addressed";
 const NOT_FOUND: &str = "was not found";
 const OVERWRITTEN: &str = "was overwritten";

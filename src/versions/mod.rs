@@ -23,6 +23,8 @@ mod read;
 mod scan;
 mod source;
 mod steps;
+mod truncation;
+mod unlogged;
 mod window;
 
 pub(crate) use engine::{Engine, Options, Statement};
@@ -35,3 +37,4 @@ pub(crate) use pin::{Current, Target};
 pub(crate) use scan::{Loaded, Needs, Request, Scan, Selection};
 pub(crate) use source::Source;
 pub(crate) use steps::Step;
+pub(crate) use truncation::TruncatedTables;

@@ -8,7 +8,6 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use tokio::sync::Mutex;
 
 use super::engine::Context;
-use super::log::Walk;
 use super::reach::Reach;
 use super::read::{Reader, changed};
 use super::{Metrics, Needs, Source, folder, suggests_file};
@@ -82,7 +81,6 @@ pub(crate) struct Pin {
     pub(crate) context: Arc<Context>,
     pub(super) plan: Plan,
     state: Mutex<State>,
-    pub(super) walk: Mutex<Option<Walk>>,
     /// By position: held while a version is fetched, so that a second scan waits for the first.
     pub(super) turns: parking_lot::Mutex<HashMap<i64, Arc<Mutex<()>>>>,
 }
@@ -95,7 +93,7 @@ impl Pin {
         plan: Plan,
     ) -> Self {
         let state = Mutex::new(State { listed, ..State::default() });
-        Self { source, context, plan, state, walk: Mutex::default(), turns: Default::default() }
+        Self { source, context, plan, state, turns: Default::default() }
     }
 
     /// Finds the current file without reading it.
@@ -173,11 +171,20 @@ impl Pin {
             None => self.open(&mut state, self.plan.current | needed | ALWAYS, metrics).await?,
         };
         state.current = Some(Arc::clone(&current));
-        current
-            .metadata
-            .check(needed | ALWAYS)
+        let metadata = &current.metadata;
+        (metadata.check_is_table_metadata().and_then(|()| metadata.check(needed)))
             .map_err(|fault| current.target.file.blame(fault.into()))?;
+        self.warn_of_early_times(metadata, needed);
         Ok(current)
+    }
+
+    pub(super) fn warn_of_early_times(&self, metadata: &Metadata, needed: Fields) {
+        for field in metadata.fields_with_early_times(needed) {
+            self.context.warn(format!(
+                "{} has a time before 1971 in {field}. Its writer seems to count seconds, where Iceberg counts milliseconds",
+                self.source
+            ));
+        }
     }
 
     async fn open(
@@ -250,7 +257,7 @@ impl Pin {
             current.metadata.property("write.metadata.path"),
         ];
         let mut homes = homes.into_iter().flatten().filter_map(|home| Location::parse(home).ok());
-        Ok(!homes.any(|home| current.target.file.location.is_under(&home)))
+        Ok(!homes.any(|home| current.target.file.location.is_under(&home.with_single_slashes())))
     }
 
     /// Opens a place that the metadata records, if that is safe: a copy must not answer with its
@@ -262,9 +269,23 @@ impl Pin {
     ) -> Result<Option<Object>> {
         let target = self.target().await?;
         let opened = &target.file.location;
-        let Some(place) = Location::parse(recorded).ok().filter(|place| !place.relative) else {
-            return Ok(None);
-        };
+        let Ok(mut place) = Location::parse(recorded) else { return Ok(None) };
+        if place.relative {
+            // From format version 4, such a path starts at the table's location.
+            let current = self.current(Fields::LOCATION, metrics).await?;
+            if current.metadata.format_version < Some(4)
+                || recorded.split('/').any(|part| part == "..")
+            {
+                return Ok(None);
+            }
+            let home =
+                current.metadata.location.as_deref().and_then(|home| Location::parse(home).ok());
+            place = match home.filter(|home| !home.relative) {
+                Some(home) if !self.is_copy(metrics).await? => home.join(recorded),
+                _ => opened.parent().parent().join(recorded),
+            };
+        }
+        let place = place.with_single_slashes();
         let is_store = !place.is_local() && !place.scheme.starts_with("http");
         if place.root() != opened.root() && (!is_store || self.is_copy(metrics).await?) {
             return Ok(None);

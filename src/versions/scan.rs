@@ -9,16 +9,17 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::cache::Outcome;
+use super::events::ALL_HISTORY_REMEDY;
 use super::fetch::Fetcher;
-use super::log::{Walk, predecessors};
-use super::names::Name;
+use super::log::Walk;
 use super::offload::INLINE_BYTES;
 use super::pin::{Current, Pin};
+use super::truncation::TruncatedTables;
+use super::unlogged::Unlogged;
 use super::window::Window;
 use super::{Event, Horizon, Metrics, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Fault, Fields, Metadata};
-use crate::storage::file_name;
 
 /// How many versions are fetched while their logs are still being followed.
 const MAX_PREFETCHED: usize = 20_000;
@@ -46,6 +47,9 @@ pub(crate) trait Selection: Debug + Send + Sync {
 
     /// Whether keeping a version depends on which others exist, as under a limit.
     fn is_limited(&self) -> bool;
+
+    /// Whether a filter on time could keep a version before `oldest`, if `kept` later ones are kept.
+    fn reaches_before(&self, oldest: &Version, kept: usize) -> bool;
 }
 
 /// What a query asks of a virtual table.
@@ -56,6 +60,8 @@ pub(crate) struct Request {
     /// The values of `kind` that the query keeps, in a table that has that column.
     pub(crate) kinds: Vec<&'static str>,
     pub(crate) selection: Option<Arc<dyn Selection>>,
+    /// Where a scan of a whole catalog gathers the tables whose history is too short for its filter.
+    pub(crate) truncated_tables: Option<Arc<TruncatedTables>>,
 }
 
 /// A version and its fields. They are absent if it is missing, or if none was needed.
@@ -131,25 +137,54 @@ impl Scan {
 
     pub(super) async fn list(&self) -> Result<Listed> {
         let Request { needs, selection, .. } = &*self.request;
-        let current =
-            self.pin.current(Fields::METADATA_LOG | Fields::TABLE_UUID, &self.metrics).await?;
+        let of_current = Fields::METADATA_LOG | Fields::TABLE_UUID | Fields::LAST_UPDATED;
+        let current = self.pin.current(of_current, &self.metrics).await?;
         let fetcher = Fetcher::new(&self.pin, &current, needs.each, &self.metrics);
-        let mut walk = self.pin.walk.lock().await;
-        let walk = match &mut *walk {
-            Some(walk) => walk,
-            empty => empty.insert(Walk::start(&current)?),
-        };
-        if self.pin.context.options.all_history {
-            let links = Fetcher::new(&self.pin, &current, Fields::METADATA_LOG, &self.metrics);
+        let links = Fetcher::new(&self.pin, &current, Fields::METADATA_LOG, &self.metrics);
+        let walk = if self.pin.context.options.all_history {
+            let unlogged =
+                Unlogged::new(Fetcher::new(&self.pin, &current, Fields::empty(), &self.metrics));
             let horizon =
                 selection.as_ref().map(|selection| selection.horizon()).unwrap_or_default();
-            walk.follow(&links, horizon, |found| self.prefetch(&fetcher, found)).await?;
-        }
+            let mut walk = Walk::start(&current, Some(&unlogged)).await?;
+            walk.follow(&links, &unlogged, horizon, |found| self.prefetch(&fetcher, found)).await?;
+            walk
+        } else {
+            Walk::start(&current, None).await?
+        };
         let versions: Vec<Version> = walk.versions.iter().rev().cloned().collect();
         let kept = self.keep(&versions)?;
         self.metrics.versions_listed.add(versions.len());
         self.metrics.versions_skipped.add(versions.len() - kept.len());
+        self.report_unlogged(&versions, &kept)?;
+        self.warn_if_filter_reaches_too_far(&links, walk.versions, kept.len()).await;
         Ok(Listed { versions, kept, fetcher })
+    }
+
+    /// Tells of the commits before each kept version that are not listed, and so have no row.
+    fn report_unlogged(&self, versions: &[Version], kept: &[usize]) -> Result<()> {
+        let skipped =
+            |&index: &usize| Some(versions[index].commits_since(versions[..index].last()?));
+        let count: u64 = kept.iter().filter_map(skipped).sum();
+        if count == 0 {
+            return Ok(());
+        }
+        let options = &self.pin.context.options;
+        let problem = format!(
+            "the log of {} skips {count} version(s), going by the numbers in its file names{}",
+            self.pin.source,
+            if options.all_history {
+                ", and their files were not found"
+            } else {
+                ALL_HISTORY_REMEDY
+            }
+        );
+        if options.fail_on_missing && !self.request.needs.each.is_empty() {
+            let remedy = "SET iceberg.missing_files = 'null' goes on without them";
+            return Err(Error::new(ErrorKind::FileNotFound, format!("{problem}. {remedy}")));
+        }
+        self.pin.context.warn(problem);
+        Ok(())
     }
 
     /// Logs can only be followed one after another, so their versions are fetched meanwhile.
@@ -189,21 +224,6 @@ impl Scan {
             })
         };
         futures::stream::once(stream).try_flatten().boxed()
-    }
-
-    /// Whether versions before this readable one are known to have existed. Some catalogs keep no
-    /// log, and then the file's number, or a second entry in its `snapshot-log`, tells.
-    pub(crate) async fn has_predecessors(&self, version: &Version) -> Result<bool> {
-        if matches!(
-            Name::of_file(file_name(&version.file)),
-            Some(Name::Hadoop(2..) | Name::Catalog(2..))
-        ) {
-            return Ok(true);
-        }
-        let logs = self.also_read(version, Fields::METADATA_LOG | Fields::SNAPSHOT_LOG).await?;
-        Ok(logs.is_none_or(|logs| {
-            predecessors(&logs, &version.file).next().is_some() || logs.snapshot_log.len() > 1
-        }))
     }
 
     /// Reads other fields than the scan's own from one version. `None` if it is missing.

@@ -17,8 +17,8 @@ pub(crate) struct Step {
     pub(crate) to: Loaded,
     /// The readable version before it, if there is one. It may lack its snapshots' summaries.
     pub(crate) from: Option<Loaded>,
-    /// The missing versions between the two.
-    pub(crate) skipped: usize,
+    /// The versions between the two: missing ones, and those that no log names.
+    pub(crate) skipped: u64,
 }
 
 impl Step {
@@ -32,8 +32,8 @@ struct Stepper {
     listed: Listed,
     /// The kept versions, and the one before each run of them.
     loads: BoxStream<'static, Result<Loaded>>,
-    /// The newest readable version seen, and its index.
-    readable: Option<(usize, Loaded)>,
+    /// The newest readable version seen.
+    readable: Option<Loaded>,
     /// Versions that were not looked at, and may hide a newer readable one.
     unseen: std::ops::Range<usize>,
     next_index: usize,
@@ -71,7 +71,7 @@ impl Stepper {
 
     async fn load_next(&mut self) -> Result<Option<Loaded>> {
         // Summaries are most of a large version, and no change is told from a predecessor's.
-        self.readable.iter_mut().for_each(|(_, before)| before.forget_summaries());
+        self.readable.iter_mut().for_each(Loaded::forget_summaries);
         self.loads.try_next().await
     }
 
@@ -85,16 +85,14 @@ impl Stepper {
             let mut step = None;
             if self.listed.kept.binary_search(&index).is_ok() {
                 self.search_unseen().await?;
-                let skipped =
-                    self.readable.as_ref().map_or(index, |(before, _)| index - before - 1);
-                step = Some(Step {
-                    to: loaded.clone(),
-                    from: self.readable.as_ref().map(|(_, from)| from.clone()),
-                    skipped,
-                });
+                let skipped = match &self.readable {
+                    Some(before) => loaded.version.commits_since(&before.version),
+                    None => self.listed.versions[0].commits_ago - loaded.version.commits_ago,
+                };
+                step = Some(Step { to: loaded.clone(), from: self.readable.clone(), skipped });
             }
             if loaded.metadata.is_some() {
-                (self.readable, self.unseen) = (Some((index, loaded)), 0..0);
+                (self.readable, self.unseen) = (Some(loaded), 0..0);
             }
             if step.is_some() {
                 return Ok(step);
@@ -113,8 +111,7 @@ impl Stepper {
             self.unseen.end = start;
             while let Some(loaded) = loads.try_next().await? {
                 if loaded.metadata.is_some() {
-                    (self.readable, self.unseen) =
-                        (Some((self.index_of(&loaded.version), loaded)), 0..0);
+                    (self.readable, self.unseen) = (Some(loaded), 0..0);
                     break;
                 }
             }

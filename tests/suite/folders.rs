@@ -176,6 +176,10 @@ async fn a_recorded_location_is_tried_only_where_that_is_safe() {
         ("http://web/old/v1.metadata.json", "s3://b/t", None, "NULL"),
         (&local_file, "s3://b/t", None, "NULL"),
         ("old/v1.metadata.json", "s3://b/t", None, "NULL"),
+        ("s3://b//old//v1.metadata.json", "s3://b/t", None, "1"),
+        ("s3://b/t//metadata/v1.metadata.json", "s3://b/t", None, "NULL"),
+        ("s3://b/x/../old/v1.metadata.json", "s3://b/t", None, "NULL"),
+        ("nothing-serves://this/v1.metadata.json", "s3://b/t", None, "NULL"),
     ];
     for (recorded, location, metadata_path, expected) in cases {
         let current = table.version(2);
@@ -269,4 +273,19 @@ async fn a_guess_is_always_announced() {
     db.set("guess_latest = true").await;
     assert_eq!(db.one(&k("made_again")).await, "5");
     assert_has(&db.take_warnings(), &["guessed", "2 tables lie in"]);
+}
+
+#[tokio::test]
+async fn version_4s_relative_paths_start_at_the_tables_location() {
+    for location in [json!("s3://b/t"), json!("s3://b/the/original"), json!(null)] {
+        let (db, mut table) = (Db::new().await, Table::new(2));
+        let current = table.version(2);
+        (current["format-version"], current["location"]) = (json!(4), location);
+        current["metadata-log"] =
+            json!([{"timestamp-ms": START + MINUTE, "metadata-file": "old/v1.metadata.json"}]);
+        db.store.put_file("t/old/v1.metadata.json", table.text(1));
+        db.store.put_file(&table.key(2), table.text(2));
+        db.open("s3://b/t");
+        assert_eq!(db.rows(NUMBERS).await, ["1", "2"]);
+    }
 }

@@ -21,4 +21,5 @@ mod released;
 mod rest;
 mod shell;
 mod support;
+mod truncation;
 mod walk;

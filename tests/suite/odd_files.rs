@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::table::*;
-use crate::support::{Db, tables};
+use crate::support::{Db, assert_has, tables};
 
 async fn open(name: &str, bytes: impl Into<bytes::Bytes>) -> Db {
     let db = Db::new().await;
@@ -243,5 +243,41 @@ async fn zstd_is_read_in_any_number_of_frames_and_never_when_cut_short() {
             let cut = open(name, bytes[..bytes.len() - 1].to_vec()).await;
             cut.fails(NUMBERS, &[name, "zstd data is truncated"]).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn any_damage_to_an_old_version_can_become_a_gap_but_denial_cannot() {
+    let mut table = Table::new(6);
+    table.version(2)["schemas"][0]["fields"][0]["id"] = json!("odd");
+    table.version(3)["snapshots"][0]["summary"] = json!("odd");
+    table.version(4)["refs"]["main"]["type"] = json!("odd");
+    let db = Db::with(&table).await;
+    db.store.put_file(&table.key(5), "{");
+    db.set("unreadable_files = 'null'").await;
+    let sql = "SELECT position, missing_versions FROM t.metadata_changes WHERE change = 'missing' OR new_value = '6'";
+    assert_eq!(db.rows(sql).await, ["-4|1", "-3|2", "-2|3", "-1|4", "0|4"]);
+    assert_has(&db.take_warnings(), &["`schemas`", "summary of snapshot 3", "`refs`", "truncated"]);
+
+    let denied = crate::support::store::denied;
+    db.store
+        .before_read(move |_, key, _| if key.contains("v1") { Err(denied(key)) } else { Ok(()) });
+    db.fails(sql, &["v1.metadata.json", "access denied"]).await;
+}
+
+#[tokio::test]
+async fn a_time_in_seconds_gets_a_warning_that_names_its_field() {
+    for (pointer, table_name, field) in [
+        ("/last-updated-ms", "versions", "`last-updated-ms`"),
+        ("/snapshots/0/timestamp-ms", "snapshots", "`timestamp-ms` of `snapshots`"),
+        ("/snapshot-log/0/timestamp-ms", "history", "`timestamp-ms` of `snapshot-log`"),
+    ] {
+        let mut table = Table::new(1);
+        *table.version(1).pointer_mut(pointer).unwrap() = json!(START / 1000);
+        let db = Db::with(&table).await;
+        db.rows("SELECT * FROM t.properties").await;
+        assert_eq!(db.take_warnings(), "");
+        db.rows(&format!("SELECT * FROM t.{table_name}")).await;
+        assert_has(&db.take_warnings(), &[field, "seconds"]);
     }
 }

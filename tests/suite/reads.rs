@@ -45,7 +45,8 @@ async fn a_query_opens_only_the_versions_that_it_keeps() {
         (
             format!("{log} WHERE date_part('minute', timestamp) = 7 OR file LIKE '%v99.%'"),
             3,
-            vec![7, 67, 99],
+            // This filter may reach before the oldest version, which says whether it is the first.
+            vec![1, 7, 67, 99],
         ),
         (format!("{log} WHERE CAST(timestamp AS DATE) = '2026-01-02'"), 0, vec![]),
         (format!("{log} WHERE timestamp > now() - INTERVAL '7 days'"), 0, vec![]),

@@ -385,3 +385,31 @@ fn log_takes_times_as_people_type_them() {
     let (code, _, stderr) = log("2026-01-02", "2026-01-01");
     assert!(code == 1 && stderr.contains("--since is later than --until"), "{stderr}");
 }
+
+#[test]
+fn log_says_what_it_cannot_know() {
+    let log = |table: &str, flags: &[&str]| {
+        let (code, stdout, stderr) = run(shell().args(["log", table]).args(flags), "");
+        assert_eq!(code, 0, "{stderr}");
+        (stdout, stderr)
+    };
+    let (stdout, stderr) = log("examples/warehouse/analytics/events", &["--until", "2026-03-02"]);
+    assert_eq!(stdout, "unknown: known history does not cover that time\n");
+    assert_has(&stderr, &["before 2026-03-03 12:00:00 UTC", "--all", "history = 'all'"]);
+
+    let (stdout, stderr) = log("sql-tests/tables/cases/mended", &[]);
+    assert_has(&stdout, &["gap: 1 missing version(s)", "1 -> 3", "no earlier version is known"]);
+    assert_has(&stderr, &["v2.metadata.json", "64-bit"]);
+
+    for flags in [&[][..], &["--all"]] {
+        let (stdout, _) = log("sql-tests/tables/cases/one_snapshot_view", flags);
+        assert!(
+            stdout.ends_with("earlier versions existed, and nothing leads to a readable one\n")
+        );
+    }
+    assert_has(&log("sql-tests/tables/cases/no_log", &[]).0, &["--all looks for them"]);
+    assert_has(
+        &log("sql-tests/tables/cases/no_log", &["--all"]).0,
+        &["2 -> 3", "no earlier version"],
+    );
+}

@@ -115,7 +115,7 @@ pub struct LogArgs {
     #[arg(long)]
     pub all: bool,
 
-    /// In a folder with no pointer, take the highest version
+    /// In a folder with no pointer, take the file that seems newest
     #[arg(long)]
     pub guess_latest: bool,
 }

@@ -57,6 +57,7 @@ pub struct Notices {
     progress: Mutex<Option<ProgressBar>>,
     /// By table. They are told after the results, where they are seen.
     missing: Mutex<BTreeMap<String, Missing>>,
+    truncations: Mutex<Vec<Event>>,
     others: Mutex<Vec<String>>,
 }
 
@@ -88,8 +89,22 @@ impl Notices {
                     of_table.first = format!("{file} {reason}");
                 }
             }
-            other => self.others.lock().push(other.to_string()),
+            Event::TruncatedHistory { .. } => self.truncations.lock().push(event.clone()),
+            other => self.add(other.to_string()),
         }
+    }
+
+    /// Adds a warning. A command may run several statements that each give it.
+    pub fn add(&self, warning: String) {
+        let mut others = self.others.lock();
+        if !others.iter().take(100).any(|earlier| *earlier == warning) {
+            others.push(warning);
+        }
+    }
+
+    /// Takes the last event about truncated history, for a command that reports it in its own way.
+    pub fn take_truncation(&self) -> Option<Event> {
+        self.truncations.lock().pop()
     }
 
     pub fn running(self: &Arc<Self>) -> Running {
@@ -126,6 +141,8 @@ impl Drop for Running {
         self.notices.progress.lock().take().iter().for_each(ProgressBar::finish_and_clear);
         let others = std::mem::take(&mut *self.notices.others.lock());
         others.iter().for_each(|text| warning(text));
+        let truncations = std::mem::take(&mut *self.notices.truncations.lock());
+        truncations.iter().for_each(|event| warning(&event.to_string()));
         let missing = std::mem::take(&mut *self.notices.missing.lock());
         let (named, unnamed): (Vec<_>, Vec<_>) =
             missing.iter().partition(|(_, missing)| !missing.files.is_empty());

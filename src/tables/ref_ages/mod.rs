@@ -13,7 +13,7 @@ use super::Time;
 use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::error::Result;
 use crate::metadata::{Fields, Metadata, Ref};
-use crate::versions::Scan;
+use crate::versions::{Scan, Version};
 
 const RETENTION: Fields = Fields::SNAPSHOTS.union(Fields::PROPERTIES);
 
@@ -81,7 +81,14 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
             current.metadata.refs().values().all(|reference| reference.created_at_ms.is_some());
         if !scan.request.needs.each.is_empty() && !all_recorded {
             let mut versions = scan.versions();
+            let mut previous: Option<Version> = None;
             while let Some(loaded) = versions.try_next().await? {
+                // A commit that no log names has no known time, but came after the one before it.
+                if let Some(previous) = previous.replace(loaded.version.clone())
+                    && loaded.version.commits_since(&previous) > 0
+                {
+                    tracker.advance(previous.timestamp_ms, None);
+                }
                 // A commit before the oldest readable version may bear a later time than it does.
                 if tracker.is_at_start()
                     && loaded.get(|oldest| !oldest.refs().is_empty()) == Some(true)

@@ -10,8 +10,10 @@ use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use datafusion::common::{ScalarValue, TableReference, config_err};
 use datafusion::error::Result;
 use datafusion::prelude::{DataFrame, col, lit};
+use datafusion_iceberg_history::Event;
 use futures::TryStreamExt;
 
+use self::render::Earlier;
 use crate::args::LogArgs;
 use crate::output;
 use crate::shell::Shell;
@@ -34,9 +36,11 @@ struct Change {
 
 pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
     let running = shell.notices.running();
-    for (wanted, setting) in
-        [(args.all, "history = 'all'"), (args.guess_latest, "guess_latest = true")]
-    {
+    for (wanted, setting) in [
+        (args.all, "history = 'all'"),
+        (args.guess_latest, "guess_latest = true"),
+        (true, "unreadable_files = 'null'"),
+    ] {
         if wanted {
             shell.history.sql(&format!("SET iceberg.{setting}")).await?;
         }
@@ -79,15 +83,24 @@ pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
 
     let first_known = commits
         .iter()
-        .find(|commit| commit.changes.iter().any(|change| change.change == "initial"))
-        .map(|commit| commit.position);
-    let start = match first_known {
-        Some(position) => Some(render::Start {
-            position,
-            is_truncated: is_truncated(shell, &args.subject).await?,
-            searched_all: args.all,
-        }),
-        None => None,
+        .find(|commit| commit.changes.iter().any(|change| change.change == "initial"));
+    let mut truncation = shell.notices.take_truncation();
+    if let Some(Event::TruncatedHistory { known_since_ms, all_history_may_help, .. }) = &truncation
+    {
+        shell.notices.add(render::truncation_warning(*known_since_ms, *all_history_may_help));
+    } else if first_known.is_some() {
+        // Asking about any earlier time makes the library say whether versions existed then.
+        let versions = virtual_table(shell, &args.subject, "versions").await?;
+        versions.filter(col("timestamp").lt(instant(i64::MIN / 2)))?.count().await?;
+        truncation = shell.notices.take_truncation();
+    }
+    let start = render::Start {
+        position: first_known.map(|commit| commit.position),
+        earlier: match truncation {
+            Some(Event::TruncatedHistory { all_history_may_help: true, .. }) => Earlier::MayBeFound,
+            Some(_) => Earlier::OutOfReach,
+            None => Earlier::NoneKnown,
+        },
     };
     for commit in &mut commits {
         commit.changes.retain(|change| {
@@ -97,7 +110,7 @@ pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
     drop(running);
     let color = std::io::stdout().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    output::write(render::log(&commits, start.as_ref(), color).as_bytes())
+    output::write(render::log(&commits, &start, color).as_bytes())
 }
 
 async fn virtual_table(shell: &Shell, subject: &str, name: &str) -> Result<DataFrame> {
@@ -112,11 +125,6 @@ async fn virtual_table(shell: &Shell, subject: &str, name: &str) -> Result<DataF
         .history
         .sql(&format!("SELECT * FROM iceberg_{name}('{}')", subject.replace('\'', "''")))
         .await
-}
-
-async fn is_truncated(shell: &Shell, subject: &str) -> Result<bool> {
-    Ok(virtual_table(shell, subject, "table_info").await?.filter(col("truncated"))?.count().await?
-        > 0)
 }
 
 /// Rows come in log order, so a commit's rows are together.

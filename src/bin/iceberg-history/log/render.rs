@@ -13,16 +13,32 @@ const DIM: &str = "2";
 /// More expired snapshots than this are counted, not listed.
 const LISTED_EXPIRED: usize = 3;
 
-/// The oldest readable version, where it is among the commits shown.
+/// Where known history starts.
 pub struct Start {
-    pub position: i64,
-    pub is_truncated: bool,
-    pub searched_all: bool,
+    /// The oldest readable version, if it is among the commits shown.
+    pub position: Option<i64>,
+    pub earlier: Earlier,
 }
 
-pub fn log(commits: &[Commit], start: Option<&Start>, color: bool) -> String {
+/// What is known of versions before the oldest readable one.
+#[derive(PartialEq, Eq)]
+pub enum Earlier {
+    NoneKnown,
+    MayBeFound,
+    OutOfReach,
+}
+
+pub fn truncation_warning(known_since_ms: i64, all_may_help: bool) -> String {
+    format!(
+        "the times asked for reach before {}, where known history begins. Earlier versions existed{}",
+        DateTime::from_timestamp_millis(known_since_ms).unwrap_or_default(),
+        if all_may_help { "; --all (iceberg.history = 'all') looks for them" } else { "" }
+    )
+}
+
+pub fn log(commits: &[Commit], start: &Start, color: bool) -> String {
     let page = Page { color };
-    let is_start = |commit: &Commit| start.is_some_and(|start| start.position == commit.position);
+    let is_start = |commit: &Commit| start.position == Some(commit.position);
     let shown: Vec<&Commit> = commits
         .iter()
         .rev()
@@ -54,22 +70,24 @@ pub fn log(commits: &[Commit], start: Option<&Start>, color: bool) -> String {
             ),
             _ => page.commit(newest),
         });
-        if let Some(start) = start.filter(|_| is_start(oldest)) {
-            blocks.push(page.paint(
-                DIM,
-                match (start.is_truncated, start.searched_all) {
-                    (false, _) => "start of history: no earlier version is known",
-                    (true, false) => {
-                        "start of known history: earlier versions existed, and --all looks for them"
-                    }
-                    (true, true) => {
-                        "start of known history: earlier versions existed, and their files are gone"
-                    }
-                },
-            ));
+        if is_start(oldest) {
+            let last_line = match start.earlier {
+                Earlier::NoneKnown => "start of history: no earlier version is known",
+                Earlier::MayBeFound => {
+                    "start of known history: earlier versions existed, and --all looks for them"
+                }
+                Earlier::OutOfReach => {
+                    "start of known history: earlier versions existed, and nothing leads to a readable one"
+                }
+            };
+            blocks.push(page.paint(DIM, last_line));
         }
     }
-    if blocks.is_empty() { "no changes\n".into() } else { blocks.join("\n\n") + "\n" }
+    match (blocks.is_empty(), &start.earlier) {
+        (true, Earlier::NoneKnown) => "no changes\n".into(),
+        (true, _) => "unknown: known history does not cover that time\n".into(),
+        (false, _) => blocks.join("\n\n") + "\n",
+    }
 }
 
 fn time(commit: &Commit) -> String {
