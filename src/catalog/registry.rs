@@ -15,6 +15,8 @@ use crate::storage::{Properties, Stores};
 
 /// Ends the descent into a catalog that invents a child for every namespace, or a linked folder.
 const MAX_NAMESPACE_LEVELS: usize = 32;
+/// Every way to read a namespace with five dots.
+const MAX_READINGS: usize = 32;
 const LISTINGS_IN_FLIGHT: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -199,6 +201,32 @@ impl Attached {
             pointer.properties = self.properties.with(&pointer.properties);
         }
         Ok(pointer)
+    }
+
+    /// What else a name may mean whose dots were all taken to separate `levels`: a level can hold a
+    /// dot itself, and Hive keeps the database `sales` in the folder `sales.db`.
+    pub(crate) fn other_readings_of(&self, levels: &[String]) -> Vec<Vec<String>> {
+        let (Ok(kind @ (Kind::Rest | Kind::Warehouse | Kind::Custom)), [first, rest @ ..]) =
+            (self.kind(), levels)
+        else {
+            return Vec::new();
+        };
+        let mut readings = vec![vec![first.clone()]];
+        for level in rest {
+            let mut joined = readings.clone();
+            joined
+                .iter_mut()
+                .filter_map(|reading| reading.last_mut())
+                .for_each(|last| *last += &format!(".{level}"));
+            readings.iter_mut().for_each(|reading| reading.push(level.clone()));
+            readings.extend(joined);
+            readings.truncate(MAX_READINGS);
+        }
+        readings.remove(0);
+        if kind == Kind::Warehouse && rest.is_empty() {
+            readings.push(vec![format!("{first}.db")]);
+        }
+        readings
     }
 
     /// Lists the namespaces that `visit` asks for, in order of name. One that fails is returned

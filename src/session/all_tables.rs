@@ -66,7 +66,7 @@ pub(super) async fn produce(
             running.push(SpawnedTask::spawn(one_table(
                 Arc::clone(partition),
                 source,
-                table.metadata_location.clone(),
+                Some(table.clone()),
                 output.clone(),
             )));
         }
@@ -95,7 +95,7 @@ fn with_namespace(
 async fn one_table(
     partition: Arc<Partition>,
     source: Source,
-    listed: Option<String>,
+    listed: Option<ListedTable>,
     output: Output,
 ) -> Result<()> {
     let mut batches = partition.rows(source, listed);

@@ -188,7 +188,7 @@ impl Partition {
     pub(super) fn rows(
         self: &Arc<Self>,
         source: Source,
-        listed: Option<String>,
+        listed: Option<crate::ListedTable>,
     ) -> BoxStream<'static, crate::error::Result<RecordBatch>> {
         let leading = match (&self.exec.provider.subject, &source) {
             (Subject::Catalog(_), Source::Named { namespace, name, .. }) => {

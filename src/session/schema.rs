@@ -52,9 +52,6 @@ impl Schema {
         {
             return history(table, Subject::Catalog(self.place.0.clone()));
         }
-        if self.is_listed(name) {
-            return None;
-        }
         if let Some((owner, table)) = self.owner.clone().zip(tables::find(name)) {
             return history(table, Subject::Table(owner));
         }
@@ -124,6 +121,7 @@ impl SchemaProvider for Schema {
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
         match self.host_with(name) {
             Some(host) => host.table_type(name).await,
+            None if self.is_listed(name) => Ok(Some(TableType::Base)),
             None => Ok(self.table(name).await?.map(|table| table.table_type())),
         }
     }

@@ -36,7 +36,7 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
             Err(error) if error.is_not_a_table() => return Ok(Vec::new()),
             Err(error) => Row { metadata_location: None, error: Some(error) },
             Ok(target) => Row {
-                metadata_location: Some(target.file.location.to_string()),
+                metadata_location: target.metadata_location(),
                 error: if scan.wants(&["error"]) { scan.current().await.err() } else { None },
             },
         };

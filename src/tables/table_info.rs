@@ -10,7 +10,7 @@ use crate::metadata::{Fields, Metadata};
 use crate::versions::{Scan, Version};
 
 struct Row {
-    file: String,
+    file: Option<String>,
     metadata: Arc<Metadata>,
     known_since_ms: i64,
     truncated: bool,
@@ -25,7 +25,7 @@ pub(super) fn table() -> VirtualTable {
         rows,
     )
     .nullable("metadata_location", "The current metadata file, as it was opened.", |r| {
-        Some(r.file.clone())
+        r.file.clone()
     })
     .nullable("location", "The table's recorded location.", |r| r.metadata.location.clone())
     .of_current(Fields::LOCATION)
@@ -52,8 +52,7 @@ pub(super) fn table() -> VirtualTable {
 fn rows(scan: Arc<Scan>) -> Rows<Row> {
     all_at_once(async move {
         let current = scan.current().await?;
-        let (file, metadata) =
-            (current.target.file.location.to_string(), Arc::clone(&current.metadata));
+        let (file, metadata) = (current.target.metadata_location(), Arc::clone(&current.metadata));
         let mut row = Row {
             file,
             known_since_ms: metadata.last_updated_ms,

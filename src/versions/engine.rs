@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use super::cache::Cache;
 use super::pin::{Pin, Plan};
 use super::{Event, Needs, Source};
-use crate::catalog::Catalogs;
+use crate::catalog::{Catalogs, ListedTable};
 use crate::storage::{Gate, Properties, Stores};
 
 /// The most that read buffers hold at once, in a session without a smaller memory limit.
@@ -175,8 +175,8 @@ impl Statement {
         self.catalogs.entry(catalog.to_owned()).or_default().add(Plan::of(needs));
     }
 
-    /// `listed` is the pointer that a catalog's listing gave.
-    pub(crate) fn pin(&self, source: Source, listed: Option<String>) -> Arc<Pin> {
+    /// `listed` is the table as a catalog's listing gave it.
+    pub(crate) fn pin(&self, source: Source, listed: Option<ListedTable>) -> Arc<Pin> {
         let key = source.key();
         let by_name = self.tables.get(&key);
         let mut plan = Plan::default();

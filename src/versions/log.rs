@@ -90,7 +90,7 @@ impl Version {
 impl Walk {
     /// With `unlogged`, the versions that logs skip are looked for.
     pub(super) async fn start(current: &Current, unlogged: Option<&Unlogged>) -> Result<Self> {
-        let file: Arc<str> = current.target.file.location.to_string().into();
+        let file: Arc<str> = current.target.metadata_location().unwrap_or_default().into();
         let newest = Version {
             position: 0,
             timestamp_ms: current.metadata.last_updated_ms,

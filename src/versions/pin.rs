@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use datafusion::execution::memory_pool::MemoryReservation;
 use tokio::sync::Mutex;
 
 use super::engine::Context;
+use super::locate::{Target, locate};
 use super::reach::Reach;
 use super::read::{Reader, changed};
-use super::{Metrics, Needs, Source, folder, suggests_file};
-use crate::catalog::{Attached, TablePointer};
+use super::{Metrics, Needs, Source};
+use crate::catalog::ListedTable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Fields, Metadata};
-use crate::storage::{Location, Object, Stamp, Storage};
+use crate::storage::{Location, Object, Stamp};
 
 /// Without these, a file is not table metadata.
 const ALWAYS: Fields = Fields::FORMAT_VERSION.union(Fields::LAST_UPDATED);
@@ -44,20 +44,6 @@ impl Plan {
     }
 }
 
-/// Where the current version is, and how that was learnt.
-#[derive(Debug)]
-pub(crate) struct Target {
-    pub(crate) file: Object,
-    pub(super) storage: Storage,
-    /// The file's JSON, if a catalog sent it.
-    sent: Option<Bytes>,
-    _memory: MemoryReservation,
-    pub(crate) catalog: Option<Arc<Attached>>,
-    pub(crate) vended_credentials: bool,
-    /// The user named this very file, so the table may have moved on.
-    pub(crate) is_fixed: bool,
-}
-
 #[derive(Debug)]
 pub(crate) struct Current {
     pub(crate) target: Arc<Target>,
@@ -69,8 +55,8 @@ pub(crate) struct Current {
 
 #[derive(Debug, Default)]
 struct State {
-    /// The pointer that a listing gave, until it is used.
-    listed: Option<String>,
+    /// The table as a listing gave it.
+    listed: Option<ListedTable>,
     target: Option<Arc<Target>>,
     current: Option<Arc<Current>>,
 }
@@ -89,7 +75,7 @@ impl Pin {
     pub(super) fn new(
         context: Arc<Context>,
         source: Source,
-        listed: Option<String>,
+        listed: Option<ListedTable>,
         plan: Plan,
     ) -> Self {
         let state = Mutex::new(State { listed, ..State::default() });
@@ -105,54 +91,11 @@ impl Pin {
         if let Some(target) = &state.target {
             return Ok(Arc::clone(target));
         }
-        let target = Arc::new(Box::pin(self.locate(state.listed.take())).await?);
-        Ok(Arc::clone(state.target.insert(target)))
-    }
-
-    async fn locate(&self, listed: Option<String>) -> Result<Target> {
-        let engine = &self.context.engine;
-        let (location, pointer, catalog) = match &self.source {
-            Source::Location(location, properties) => {
-                let pointer = TablePointer {
-                    is_folder: !suggests_file(location.name()),
-                    properties: properties.clone(),
-                    ..TablePointer::new("")
-                };
-                (location.clone(), pointer, None)
-            }
-            Source::Named { catalog, namespace, name } => {
-                let catalog = engine.catalogs.require(catalog)?;
-                let pointer = match listed {
-                    Some(file) => TablePointer {
-                        properties: catalog.properties.clone(),
-                        ..TablePointer::new(file)
-                    },
-                    None => catalog.load(namespace, name).await?,
-                };
-                (
-                    Location::parse(&pointer.location).map_err(Error::invalid)?,
-                    pointer,
-                    Some(catalog),
-                )
-            }
-        };
-        let storage = Storage::new(&engine.stores, &pointer.properties, pointer.scoped);
-        let mut file = storage.open(location);
-        if pointer.is_folder {
-            file = folder::current_file(&file, &self.context).await?;
-        }
-        let is_fixed = catalog.is_none() && !pointer.is_folder;
-        let memory = self.context.reservation();
-        memory.try_grow(pointer.metadata.as_ref().map_or(0, Bytes::len))?;
-        Ok(Target {
-            file,
-            storage,
-            sent: pointer.metadata,
-            _memory: memory,
-            catalog,
-            vended_credentials: pointer.vended,
-            is_fixed,
-        })
+        let listed = state.listed.clone();
+        // The listed pointer serves once. If its file is gone, the catalog is asked again.
+        state.listed.iter_mut().for_each(|listed| listed.metadata_location = None);
+        let target = Box::pin(locate(&self.source, listed.as_ref(), &self.context)).await?;
+        Ok(Arc::clone(state.target.insert(Arc::new(target))))
     }
 
     /// The current version, in which every one of `needed` could be read.

@@ -199,3 +199,18 @@ async fn a_failure_of_the_query_is_never_taken_for_a_broken_table() {
         .await;
     assert_eq!(*db.warnings.lock(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_listing_never_changes_what_a_name_means() {
+    let db = Db::new().await;
+    Table::new(2).at("w/ns/history").write(&db.store);
+    Table::new(3).at("w/default/ns").write(&db.store);
+    db.set("catalog.c.uri = 's3://b/w'").await;
+    db.rows("SET datafusion.catalog.default_catalog = 'c'").await;
+    db.rows("SET datafusion.catalog.default_schema = 'default'").await;
+    for _ in ["before", "after"] {
+        assert_eq!(db.one("SELECT snapshot_id FROM ns.history").await, "3");
+        assert_eq!(db.one("SELECT snapshot_id FROM c.ns.history.history").await, "2");
+        assert_has(&db.one("SHOW TABLES").await, &["c|ns|history|BASE TABLE"]);
+    }
+}

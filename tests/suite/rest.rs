@@ -288,7 +288,7 @@ async fn biglakes_endpoint_gets_its_headers_and_a_google_token() {
 #[tokio::test]
 async fn odd_replies_give_right_rows_or_say_what_is_wrong() {
     let server = Server::start(|request| match request.path().rsplit('/').next().unwrap() {
-        "staged" => Response::json(json!({"metadata": {}})),
+        "staged" => Response::json(json!({"metadata-location": null})),
         "absent" => Response::new(404, "not JSON"),
         "page" => Response::new(200, "<html>Sign in</html>"),
         "huge" => Response::new(200, "").header("Content-Length", 1_u64 << 33),
@@ -388,4 +388,51 @@ async fn only_the_harmless_part_of_a_uri_is_shown() {
     }
     let plan = db.one("EXPLAIN SET iceberg.catalogs.c.token = 'hunter2'").await;
     assert!(plan.contains("***") && !plan.contains("hunter2"), "{plan}");
+}
+
+#[tokio::test]
+async fn a_level_of_a_namespace_may_hold_a_dot() {
+    for (status, kind) in [(404, "NoSuchNamespaceException"), (400, "BadRequestException")] {
+        let server = Server::start(move |request| match request.path() {
+            "/v1/config" | "/v1/namespaces/a%1Fb.c/tables/t" => plain(request),
+            _ => Response::new(status, json!({"error": {"type": kind}}).to_string()),
+        })
+        .await;
+        let db = attach(&server, &[]).await;
+        for name in [r#"c.a."b.c".t.refs"#, r#"c."a.b.c".t$refs"#, "iceberg_refs('c.a.b.c.t')"] {
+            assert_eq!(db.one(&format!("SELECT snapshot_id FROM {name}")).await, "2");
+        }
+        db.fails("SELECT * FROM c.a.b.t.refs", &["table c.a.b.t"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_has_metadata_needs_no_location() {
+    for location in [json!(""), json!(null)] {
+        let server = Server::start(move |_| {
+            let mut reply = loaded("s3://b/t");
+            (reply["metadata-location"], reply["metadata"]["location"]) =
+                (location.clone(), json!(""));
+            Response::json(reply)
+        })
+        .await;
+        let db = attach(&server, &[]).await;
+        Table::new(2).write(&db.store);
+        let log = db.rows("SELECT file, properties['n'] FROM c.ns.t.table_properties_log").await;
+        assert_eq!(log, ["s3://b/t/metadata/v1.metadata.json|1", "|2"]);
+        assert_eq!(db.one("SELECT metadata_location FROM c.ns.t.table_info").await, "NULL");
+    }
+}
+
+#[tokio::test]
+async fn nessie_gets_a_warning_that_it_keeps_history_itself() {
+    let server = Server::start(|request| match request.path() {
+        "/v1/config" => Response::json(json!({"overrides": {"nessie.is-nessie-catalog": "true"}})),
+        _ => plain(request),
+    })
+    .await;
+    let db = attach(&server, &[]).await;
+    db.rows("SELECT * FROM c.ns.a.snapshots, c.ns.b.table_info").await;
+    assert_eq!(db.warnings.lock().len(), 1);
+    assert_has(&db.take_warnings(), &["catalog c is Nessie", "keeps history"]);
 }

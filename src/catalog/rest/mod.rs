@@ -254,8 +254,10 @@ impl Catalog for Rest {
 
 fn pointer(reply: Reply, catalog: &Properties) -> Result<TablePointer> {
     let table: LoadedTable = reply.json()?;
-    let location =
-        table.metadata_location.filter(|location| !location.is_empty()).ok_or_else(no_pointer)?;
+    let location = table.metadata_location.unwrap_or_default();
+    if location.is_empty() && table.metadata.is_none() {
+        return Err(no_pointer());
+    }
     let mut pointer = TablePointer::new(location);
     let config = properties_of(table.config);
     pointer.scoped = table
