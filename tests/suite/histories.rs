@@ -98,7 +98,12 @@ async fn replaying_property_changes_rebuilds_the_log() {
         let log = db.json("SELECT file, properties FROM t.table_properties_log").await;
         let changes = db.json("SELECT * FROM t.property_changes").await;
         let (mut replayed, mut previous, mut skipped) = (serde_json::Map::new(), Value::Null, 0);
-        for (row, index) in log.iter().zip(versions.len() - log.len()..) {
+        let mut next_index = None;
+        for row in &log {
+            let name = row["file"].as_str().unwrap().rsplit_once("/v").unwrap().1;
+            let index = name.split('.').next().unwrap().parse::<usize>().unwrap() - 1;
+            // A missing version that no readable log names has no row.
+            skipped += index - next_index.replace(index + 1).unwrap_or(index);
             if missing[index] {
                 assert!(row["properties"].is_null(), "seed {seed}");
                 skipped += 1;
@@ -307,4 +312,20 @@ async fn only_the_column_that_moved_is_reported() {
     }
     let sql = "SELECT position, subject, old_value, new_value FROM t.metadata_changes WHERE kind = 'column' AND change = 'moved'";
     assert_eq!(Db::with(&table).await.rows(sql).await, ["0|c5|FIRST|AFTER c4"]);
+}
+
+#[tokio::test]
+async fn the_recipe_on_file_sizes_has_the_first_snapshot_and_no_delete_files() {
+    let mut table = Table::new(3).at("w/analytics/trades");
+    let snapshot = |id: i64, bytes: &str, delete_files: &str| {
+        let summary = json!({"added-data-files": "2", "added-files-size": bytes, "added-delete-files": delete_files});
+        json!({"snapshot-id": id, "timestamp-ms": START, "summary": summary})
+    };
+    let all = [snapshot(1, "10", "0"), snapshot(2, "200", "0"), snapshot(3, "9999", "1")];
+    (1..=3).for_each(|n| table.version(n)["snapshots"] = json!(all[..n]));
+    let db = Db::with(&table).await;
+    db.set("catalog.lake.uri = 's3://b/w'").await;
+    let page = std::fs::read_to_string("docs/recipes.md").unwrap();
+    let recipe = page.split("```").find(|block| block.contains("AS bytes_per_file")).unwrap();
+    assert_eq!(db.rows(&recipe["sql".len()..]).await, ["unknown|2|5", "536870912|2|100"]);
 }

@@ -432,6 +432,7 @@ async fn nessie_gets_a_warning_that_it_keeps_history_itself() {
     })
     .await;
     let db = attach(&server, &[]).await;
+    Table::new(2).write(&db.store);
     db.rows("SELECT * FROM c.ns.a.snapshots, c.ns.b.table_info").await;
     assert_eq!(db.warnings.lock().len(), 1);
     assert_has(&db.take_warnings(), &["catalog c is Nessie", "keeps history"]);
