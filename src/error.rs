@@ -112,6 +112,10 @@ impl Error {
         cause.is::<DataFusionError>() || cause.is::<tokio::task::JoinError>()
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.kind == ErrorKind::Limit && self.is_failure_of_query()
+    }
+
     /// Whether a scan of a whole catalog passes over this name in silence.
     pub(crate) fn is_not_a_table(&self) -> bool {
         matches!(self.kind, ErrorKind::NoSuchTable | ErrorKind::NotIceberg)

@@ -21,7 +21,9 @@
 //! ```
 //!
 //! [`register`] is the whole set-up, and returns an [`IcebergHistory`] for attaching tables and
-//! catalogs from Rust. The `docs/` folder of the crate describes the tables and settings.
+//! catalogs from Rust. A service with many sessions uses [`IcebergHistory::builder`] instead, with a
+//! shared [`IcebergRuntime`] and an [`AccessPolicy`] for each tenant. The `docs/` folder of the crate
+//! describes the tables and settings.
 //!
 //! Queries need a Tokio runtime, of either flavour, with its time and I/O drivers enabled.
 //!
@@ -39,13 +41,15 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-// Each layer uses only those before it: error, metadata, storage, catalog, versions, hudi and
-// biglake, tables, session.
+// docs/development.md gives the order of these layers, and a test holds them to it.
 mod biglake;
 mod catalog;
 mod error;
 mod hudi;
 mod metadata;
+mod open;
+mod plan;
+mod runtime;
 mod session;
 mod storage;
 mod tables;
@@ -53,6 +57,6 @@ mod versions;
 
 pub use catalog::{Catalog, ListedTable, TablePointer};
 pub use error::{Error, ErrorKind};
-pub use session::{IcebergHistory, register};
-pub use storage::is_secret_key;
-pub use versions::Event;
+pub use runtime::{Event, IcebergRuntime};
+pub use session::{IcebergHistory, IcebergHistoryBuilder, register};
+pub use storage::{AccessPolicy, is_secret_key};

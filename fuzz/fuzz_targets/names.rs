@@ -9,7 +9,7 @@ mod config;
 mod instants;
 #[path = "../../src/storage/location.rs"]
 mod location;
-#[path = "../../src/versions/names.rs"]
+#[path = "../../src/open/names.rs"]
 mod names;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

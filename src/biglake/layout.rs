@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Status::{self, Fail, Pass, Unknown, Warn};
+use super::facts::Status::{self, Fail, Pass, Unknown, Warn};
+use super::facts::{Checked, Facts, PASS, is_any_of};
 use super::spark::{path, unset};
-use super::{Checked, Facts, PASS, is_any_of};
 use crate::metadata::{Column, PartitionField, Schema};
 
 /// Google's page spells the property with a dot.

@@ -1,11 +1,13 @@
 //! The list of rules, and those that look at the catalog, properties and refs.
 
-use super::Status::{self, Fail, Pass, Unknown, Warn};
-use super::spark::{identifier, set, unset};
-use super::{
+use super::facts::Status::{self, Fail, Pass, Unknown, Warn};
+use super::facts::{
     CODEC, Checked, DML, Facts, MANAGEMENT, PASS, Rule, blocking_refs, is_any_of,
-    is_supported_codec, layout, opted_in,
+    is_supported_codec, opted_in,
 };
+use super::layout;
+use super::spark::{identifier, set, unset};
+use crate::metadata::Fault;
 
 const WRITE_MODES: [&str; 3] = ["write.delete.mode", "write.update.mode", "write.merge.mode"];
 const ISOLATION_LEVELS: [&str; 3] =
@@ -259,5 +261,18 @@ fn max_ref_age(table: &Facts) -> Checked {
         (true, _) => PASS,
         (_, true) => Warn.found(ignored),
         _ => Warn.mend(ignored, table.alter.each([unset(&keys)])),
+    }
+}
+
+impl Facts<'_> {
+    pub(crate) fn failed_rules(&self) -> Result<Vec<String>, Fault> {
+        let mut failed = Vec::new();
+        for rule in RULES {
+            if (rule.check)(self)?.status == Status::Fail {
+                failed.push(rule.name.to_owned());
+            }
+        }
+        failed.sort();
+        Ok(failed)
     }
 }

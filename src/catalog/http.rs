@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, ErrorKind, Result, with_sources};
+use crate::runtime::Lease;
 use crate::storage::Properties;
 
 /// A REST reply holds a whole metadata file.
@@ -63,13 +64,22 @@ impl Http {
 
     /// Sends a request that only reads, and so may be repeated.
     pub(super) async fn send(&self, request: reqwest::Result<Request>) -> Result<Reply> {
+        self.send_counted(request, None).await
+    }
+
+    /// The same, with the reply counted in `lease` as it arrives.
+    pub(super) async fn send_counted(
+        &self,
+        request: reqwest::Result<Request>,
+        lease: Option<&Lease>,
+    ) -> Result<Reply> {
         let request = request.map_err(|error| {
             Error::config(format!("cannot make the request: {}", with_sources(&error)))
         })?;
         let mut backoff = FIRST_BACKOFF;
         for _ in 1..ATTEMPTS {
             let Some(copy) = request.try_clone() else { break };
-            let wait = match self.once(copy).await {
+            let wait = match self.once(copy, lease).await {
                 Ok(reply) if reply.is_transient() => match reply.retry_after {
                     Some(wait) if wait > MAX_RETRY_AFTER => return Ok(reply),
                     wait => wait.unwrap_or(backoff),
@@ -80,10 +90,10 @@ impl Http {
             tokio::time::sleep(wait).await;
             backoff *= 2;
         }
-        self.once(request).await
+        self.once(request, lease).await
     }
 
-    async fn once(&self, request: Request) -> Result<Reply> {
+    async fn once(&self, request: Request, lease: Option<&Lease>) -> Result<Reply> {
         let server = request.url().origin().ascii_serialization();
         let failed = |error: reqwest::Error| {
             let kind = if error.is_connect() || error.is_builder() {
@@ -116,7 +126,8 @@ impl Http {
         };
         let announced = response.content_length().unwrap_or(0);
         loop {
-            if announced.max(reply.body.len() as u64) > MAX_REPLY_BYTES as u64 {
+            let size = announced.max(reply.body.len() as u64);
+            if size > MAX_REPLY_BYTES as u64 {
                 let limit = MAX_REPLY_BYTES >> 20;
                 return Err(Error::new(
                     ErrorKind::Limit,
@@ -125,6 +136,8 @@ impl Http {
                     ),
                 ));
             }
+            lease.map_or(Ok(()), |lease| lease.resize(size as usize))?;
+            reply.body.reserve(size as usize - reply.body.len());
             match tokio::time::timeout(self.timeout, response.chunk())
                 .await
                 .map_err(silent)?

@@ -1,85 +1,95 @@
-//! The catalogs attached to a session. Attaching stores properties; the first use connects.
+//! The catalogs attached to a session. A clone is a copy, so a derived session changes only its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::stream::{FuturesUnordered, StreamExt};
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::OnceCell;
+use super::{Attached, Catalog};
+use crate::error::{Error, Result};
+use crate::storage::Properties;
 
-use super::warehouse::Warehouse;
-use super::{Catalog, ListedTable, TablePointer};
-use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Properties, Stores};
+/// Each key that says where requests go, and the prefixes of the credentials that are sent there.
+const ADDRESSES: [(&str, &[&str]); 8] = [
+    ("uri", &[""]),
+    ("oauth2-server-uri", &["credential", "auth.", "header."]),
+    ("auth.oauth2.token_url", &["credential", "auth.", "header."]),
+    ("client.endpoint", &["client.", "s3.", "glue."]),
+    ("s3.endpoint", &["client.", "s3."]),
+    ("glue.endpoint", &["client.", "glue."]),
+    ("gcs.service.host", &["gcs."]),
+    ("adls.endpoint", &["adls."]),
+];
 
-/// Ends the descent into a catalog that invents a child for every namespace, or a linked folder.
-const MAX_NAMESPACE_LEVELS: usize = 32;
-/// Every way to read a namespace with five dots.
-const MAX_READINGS: usize = 32;
-const LISTINGS_IN_FLIGHT: usize = 16;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Hive,
-    Rest,
-    Sql,
-    Glue,
-    Warehouse,
-    Custom,
-}
-
-#[derive(Debug)]
-pub(crate) struct Catalogs {
-    stores: Arc<Stores>,
-    by_name: RwLock<BTreeMap<String, Arc<Attached>>>,
-}
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Catalogs(Arc<BTreeMap<String, Arc<Attached>>>);
 
 impl Catalogs {
-    pub(crate) fn new(stores: &Arc<Stores>) -> Self {
-        Self { stores: Arc::clone(stores), by_name: RwLock::default() }
+    fn insert(&mut self, attached: Attached) {
+        Arc::make_mut(&mut self.0).insert(attached.name.clone(), Arc::new(attached));
     }
 
     /// Replaces any catalog of that name.
-    pub(crate) fn attach(
-        &self,
-        name: &str,
-        properties: Properties,
-        custom: Option<Arc<dyn Catalog>>,
-    ) {
-        let attached = Attached {
-            name: name.to_owned(),
-            properties,
-            is_custom: custom.is_some(),
-            client: OnceCell::new_with(custom),
-            stores: Arc::clone(&self.stores),
-            names: Mutex::default(),
-        };
-        self.by_name.write().insert(name.to_owned(), Arc::new(attached));
+    pub(crate) fn attach_custom(&mut self, name: &str, catalog: Arc<dyn Catalog>) {
+        self.insert(Attached::new(name, Properties::default(), BTreeSet::new(), Some(catalog)));
     }
 
-    /// Sets one property, attaching the catalog if it is new.
-    pub(crate) fn set(&self, name: &str, key: &str, value: &str) {
+    /// Sets the host's properties, attaching the catalog if it is new.
+    pub(crate) fn set(&mut self, name: &str, more: &Properties) {
+        self.change(name, |properties, set_by_sql| {
+            for (key, value) in more.iter() {
+                properties.set(key, value);
+                set_by_sql.remove(key);
+            }
+        });
+    }
+
+    /// Sets a property as SQL asks. A credential must not follow a catalog to another server, so this
+    /// drops those that would, and returns their keys.
+    pub(crate) fn set_from_sql(&mut self, name: &str, key: &str, value: &str) -> Vec<String> {
+        let (key, mut dropped) = (key.to_ascii_lowercase(), Vec::new());
+        let prefixes =
+            ADDRESSES.iter().find(|(address, _)| *address == key).map_or(&[][..], |(_, sent)| sent);
+        self.change(name, |properties, set_by_sql| {
+            let old = properties.get(&key);
+            let is_redirected = |credential: &str| match old {
+                Some(old) => server_of(old) != server_of(value),
+                // A script may give its own credentials first, and their address next.
+                None => key != "uri" && !set_by_sql.contains(credential),
+            };
+            let keys = properties.iter().map(|(key, _)| key).filter(|key| is_credential(key));
+            let sent = keys.filter(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
+            dropped.extend(sent.filter(|key| is_redirected(key)).map(str::to_owned));
+            *properties =
+                properties.iter().filter(|(key, _)| !dropped.iter().any(|it| it == key)).collect();
+            properties.set(&key, value);
+            set_by_sql.insert(key.clone());
+        });
+        dropped
+    }
+
+    fn change(&mut self, name: &str, change: impl FnOnce(&mut Properties, &mut BTreeSet<String>)) {
         let old = self.get(name);
-        let mut properties = old.as_ref().map(|old| old.properties.clone()).unwrap_or_default();
-        properties.set(key, value);
-        self.attach(
-            name,
-            properties,
-            old.filter(|old| old.is_custom).and_then(|old| old.client.get().cloned()),
-        );
+        let (mut properties, mut set_by_sql, custom) = old
+            .map(|old| (old.properties.clone(), old.set_by_sql.clone(), old.custom.clone()))
+            .unwrap_or_default();
+        change(&mut properties, &mut set_by_sql);
+        self.insert(Attached::new(name, properties, set_by_sql, custom));
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<Arc<Attached>> {
-        self.by_name.read().get(name).cloned()
+    /// Returns whether it was attached.
+    pub(crate) fn detach(&mut self, name: &str) -> bool {
+        Arc::make_mut(&mut self.0).remove(name).is_some()
     }
 
-    pub(crate) fn require(&self, name: &str) -> Result<Arc<Attached>> {
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Attached>> {
+        self.0.get(name)
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<&Arc<Attached>> {
         self.get(name).ok_or_else(|| not_attached(name))
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Attached>> {
-        self.by_name.read().values().cloned().collect()
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Attached>> {
+        self.0.values()
     }
 }
 
@@ -87,237 +97,16 @@ pub(crate) fn not_attached(name: &str) -> Error {
     Error::config(format!("no catalog {name} is attached; SET iceberg.catalog.{name}.uri"))
 }
 
-pub(crate) struct Attached {
-    pub(crate) name: String,
-    pub(crate) properties: Properties,
-    is_custom: bool,
-    client: OnceCell<Arc<dyn Catalog>>,
-    stores: Arc<Stores>,
-    /// Tables by dotted namespace, as last fetched for listings, which DataFusion makes without I/O.
-    names: Mutex<BTreeMap<String, BTreeSet<String>>>,
+fn is_credential(key: &str) -> bool {
+    let words = ["token", "secret", "password", "credential", "key", "header.", "auth."];
+    words.iter().any(|word| key.contains(word))
+        && !ADDRESSES.iter().any(|(address, _)| *address == key)
 }
 
-impl fmt::Debug for Attached {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attached").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// What a walk over a catalog does in one namespace.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Visit {
-    pub(crate) tables: bool,
-    pub(crate) children: bool,
-}
-
-pub(crate) type NamespaceListing = (Vec<String>, Result<Vec<ListedTable>>);
-
-impl Attached {
-    pub(crate) fn kind(&self) -> Result<Kind> {
-        if self.is_custom {
-            return Ok(Kind::Custom);
-        }
-        let uri = self.properties.get("uri").map(str::to_ascii_lowercase);
-        let scheme = uri.as_deref().map(|uri| {
-            uri.trim_start_matches("jdbc:").split([':', '+']).next().unwrap_or_default()
-        });
-        match self.properties.get("type").map(str::to_ascii_lowercase).as_deref() {
-            Some("hive") => Ok(Kind::Hive),
-            Some("rest") => Ok(Kind::Rest),
-            Some("sql" | "jdbc") => Ok(Kind::Sql),
-            Some("glue") => Ok(Kind::Glue),
-            Some("hadoop" | "warehouse") => Ok(Kind::Warehouse),
-            Some(other) => Err(Error::config(format!(
-                "type {other} is not supported; use hive, rest, sql, glue or hadoop"
-            ))),
-            None => match scheme {
-                Some("thrift") => Ok(Kind::Hive),
-                Some("http" | "https") => Ok(Kind::Rest),
-                Some("sqlite" | "postgres" | "postgresql" | "mysql") => Ok(Kind::Sql),
-                Some("glue") => Ok(Kind::Glue),
-                // A database's connection string must not be taken for a folder, whose name errors show.
-                Some(text) if text.split('/').next().is_some_and(|first| first.contains('=')) => {
-                    Err(Error::config(
-                        "its uri is not a URL or a folder; write it as postgresql://user:password@host/database",
-                    ))
-                }
-                Some(_) => Ok(Kind::Warehouse),
-                None => Err(Error::config(format!(
-                    "it has neither a uri nor a type; SET iceberg.catalog.{}.uri",
-                    self.name
-                ))),
-            },
-        }
-    }
-
-    async fn connect(&self) -> Result<Arc<dyn Catalog>> {
-        let properties = &self.properties;
-        match self.kind()? {
-            Kind::Warehouse => Ok(Arc::new(Warehouse::new(&self.stores, properties)?)),
-            #[cfg(feature = "hive")]
-            Kind::Hive => Ok(Arc::new(super::hive::Hive::new(properties)?)),
-            #[cfg(feature = "rest")]
-            Kind::Rest => Ok(Arc::new(super::rest::Rest::connect(properties).await?)),
-            #[cfg(feature = "sql-catalog")]
-            Kind::Sql => Ok(Arc::new(super::sql::Sql::connect(&self.name, properties).await?)),
-            #[cfg(feature = "glue")]
-            Kind::Glue => Ok(Arc::new(super::glue::Glue::new(properties).await?)),
-            kind => {
-                let feature = if kind == Kind::Sql {
-                    "sql-catalog".into()
-                } else {
-                    format!("{kind:?}").to_lowercase()
-                };
-                Err(Error::config(format!(
-                    "this build lacks that kind of catalog; enable the `{feature}` feature"
-                )))
-            }
-        }
-    }
-
-    /// Runs one call as a read in flight, and keeps secrets out of its error.
-    async fn call<T, F: Future<Output = Result<T>>>(
-        &self,
-        call: impl FnOnce(Arc<dyn Catalog>) -> F,
-    ) -> Result<T> {
-        let outcome = async {
-            let client = self.client.get_or_try_init(|| Box::pin(self.connect())).await?;
-            // A warehouse's requests go through the store, and are counted there.
-            let _request = if self.kind()? == Kind::Warehouse {
-                None
-            } else {
-                self.stores.gate().request().await
-            };
-            call(Arc::clone(client)).await
-        };
-        outcome.await.map_err(|error| self.properties.scrub_error(error))
-    }
-
-    pub(crate) async fn load(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
-        let mut pointer =
-            self.call(|client| async move { client.load_table(namespace, name).await }).await?;
-        // A REST server's settings count as the catalog's, and it has merged them already.
-        if self.kind()? != Kind::Rest {
-            pointer.properties = self.properties.with(&pointer.properties);
-        }
-        Ok(pointer)
-    }
-
-    /// What else a name may mean whose dots were all taken to separate `levels`: a level can hold a
-    /// dot itself, and Hive keeps the database `sales` in the folder `sales.db`.
-    pub(crate) fn other_readings_of(&self, levels: &[String]) -> Vec<Vec<String>> {
-        let (Ok(kind @ (Kind::Rest | Kind::Warehouse | Kind::Custom)), [first, rest @ ..]) =
-            (self.kind(), levels)
-        else {
-            return Vec::new();
-        };
-        let mut readings = vec![vec![first.clone()]];
-        for level in rest {
-            let mut joined = readings.clone();
-            joined
-                .iter_mut()
-                .filter_map(|reading| reading.last_mut())
-                .for_each(|last| *last += &format!(".{level}"));
-            readings.iter_mut().for_each(|reading| reading.push(level.clone()));
-            readings.extend(joined);
-            readings.truncate(MAX_READINGS);
-        }
-        readings.remove(0);
-        if kind == Kind::Warehouse && rest.is_empty() {
-            readings.push(vec![format!("{first}.db")]);
-        }
-        readings
-    }
-
-    /// Lists the namespaces that `visit` asks for, in order of name. One that fails is returned
-    /// with its error; one that has gone meanwhile is left out.
-    pub(crate) async fn walk(
-        &self,
-        visit: impl Fn(&[String]) -> Result<Visit>,
-    ) -> Result<Vec<NamespaceListing>> {
-        let (mut listed, mut seen) = (Vec::new(), HashSet::new());
-        let mut waiting = vec![(Vec::new(), Visit { children: true, ..visit(&[])? })];
-        let mut running = FuturesUnordered::new();
-        loop {
-            while running.len() < LISTINGS_IN_FLIGHT
-                && let Some((namespace, visit)) = waiting.pop()
-            {
-                running.push(async move { (self.list(&namespace, visit).await, namespace, visit) });
-            }
-            let Some((outcome, namespace, visited)) = running.next().await else { break };
-            match outcome {
-                Err(error) if namespace.is_empty() => return Err(error),
-                Err(error) if error.kind() == ErrorKind::NoSuchTable => {}
-                Err(error) => listed.push((namespace, Err(error))),
-                Ok((children, mut tables)) => {
-                    for child in children
-                        .into_iter()
-                        .filter(|child| !child.is_empty() && seen.insert(child.clone()))
-                    {
-                        let visit = visit(&child)?;
-                        waiting.push((child, visit));
-                    }
-                    if visited.tables && !(namespace.is_empty() && tables.is_empty()) {
-                        tables.sort_by(|a, b| a.name.cmp(&b.name));
-                        tables.dedup_by(|a, b| a.name == b.name);
-                        listed.push((namespace, Ok(tables)));
-                    }
-                }
-            }
-        }
-        listed.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(listed)
-    }
-
-    async fn list(
-        &self,
-        namespace: &[String],
-        visit: Visit,
-    ) -> Result<(Vec<Vec<String>>, Vec<ListedTable>)> {
-        let listing = self.call(|client| async move {
-            if namespace.len() > MAX_NAMESPACE_LEVELS {
-                return Err(Error::new(
-                    ErrorKind::Limit,
-                    format!("namespaces nest deeper than {MAX_NAMESPACE_LEVELS} levels"),
-                ));
-            }
-            match (visit.children, visit.tables) {
-                (true, true) => client.list(namespace).await,
-                (true, false) => Ok((client.list_namespaces(namespace).await?, Vec::new())),
-                (false, true) => Ok((Vec::new(), client.list_tables(namespace).await?)),
-                (false, false) => Ok(Default::default()),
-            }
-        });
-        let name = [std::slice::from_ref(&self.name), namespace].concat().join(".");
-        listing.await.map_err(|error| error.context(format_args!("cannot list catalog {name}")))
-    }
-
-    /// Fetches every name for listings, and returns what could not be listed.
-    pub(crate) async fn refresh_names(&self) -> Vec<Error> {
-        let listed = self.walk(|_| Ok(Visit { tables: true, children: true })).await;
-        let (mut names, mut errors) = (BTreeMap::new(), Vec::new());
-        for (namespace, tables) in listed.unwrap_or_else(|error| vec![(Vec::new(), Err(error))]) {
-            match tables {
-                Ok(tables) => names
-                    .entry(namespace.join("."))
-                    .or_insert_with(BTreeSet::new)
-                    .extend(tables.into_iter().map(|t| t.name)),
-                Err(error) => errors.push(error),
-            }
-        }
-        *self.names.lock() = names;
-        errors
-    }
-
-    pub(crate) fn known_namespaces(&self) -> Vec<String> {
-        self.names.lock().keys().cloned().collect()
-    }
-
-    pub(crate) fn knows_table(&self, namespace: &str, name: &str) -> bool {
-        self.names.lock().get(namespace).is_some_and(|tables| tables.contains(name))
-    }
-
-    pub(crate) fn known_tables(&self, namespace: &str) -> Vec<String> {
-        self.names.lock().get(namespace).into_iter().flatten().cloned().collect()
-    }
+/// A URI's scheme, user, host and port, with its parameters, in which a database's driver takes
+/// another host. Empty for a local folder.
+fn server_of(uri: &str) -> (&str, &str) {
+    let Some(start) = uri.find("://").map(|at| at + "://".len()) else { return ("", "") };
+    let path = uri[start..].find('/').map_or(uri.len(), |at| start + at);
+    (&uri[..path], uri[path..].split_once('?').map_or("", |(_, parameters)| parameters))
 }

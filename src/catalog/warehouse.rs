@@ -15,13 +15,13 @@ pub(super) struct Warehouse {
 }
 
 impl Warehouse {
-    pub(super) fn new(stores: &Arc<Stores>, properties: &Properties) -> Result<Self> {
+    pub(super) fn new(stores: &Arc<Stores>, properties: &Arc<Properties>) -> Result<Self> {
         let root = properties
             .first(&["uri", "warehouse"])
             .ok_or_else(|| Error::config("set its warehouse to a folder"))?;
         Ok(Self {
             root: Location::parse_typed(root).map_err(Error::config)?,
-            storage: Storage::new(stores, properties, Vec::new()),
+            storage: Storage::new(stores, properties),
         })
     }
 
@@ -83,7 +83,7 @@ impl Catalog for Warehouse {
             .filter(|name| !name.starts_with('.') && !name.contains('='));
         let mut folders = futures::stream::iter(names)
             .map(|name| async move { (classify(&parent.join(&name)).await, name) })
-            .buffer_unordered(parent.access.gate.concurrency);
+            .buffer_unordered(parent.access.requests.concurrency);
         let (mut namespaces, mut tables) = (Vec::new(), Vec::new());
         while let Some((folder, name)) = folders.next().await {
             match folder {

@@ -2,21 +2,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::physical_plan::metrics::Count;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::config::Config;
 use super::contents::Contents;
 use super::instants::{Instant, State};
 use crate::error::{Error, Result};
 use crate::metadata::decode_text;
+use crate::runtime::{Lease, ReadAhead, ScanEnv};
 use crate::storage::Object;
 
 const MAX_PROPERTIES_BYTES: u64 = 16 << 20;
 const MAX_INSTANT_BYTES: u64 = 64 << 20;
-/// An instant's file is parsed whole, so few are in memory at once.
-const INSTANTS_IN_FLIGHT: usize = 8;
 
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
@@ -44,10 +41,14 @@ impl HudiTable {
     pub(crate) async fn open(base: &Object) -> Result<Option<Self>> {
         let hoodie = base.join(".hoodie");
         let file = hoodie.join("hoodie.properties");
-        let Some(bytes) = file.read_small(MAX_PROPERTIES_BYTES).await? else { return Ok(None) };
+        let Some(bytes) = file.read_small(MAX_PROPERTIES_BYTES, |_| Ok(())).await? else {
+            return Ok(None);
+        };
         // An editor may have saved it as Unicode. The values that matter here are ASCII either way.
         let config = Config::parse(decode_text(&bytes).as_bytes()).map_err(|cause| {
-            file.blame(Error::invalid(format!("{cause}; restore it from hoodie.properties.backup")))
+            file.with_path(Error::invalid(format!(
+                "{cause}; restore it from hoodie.properties.backup"
+            )))
         })?;
         let folder = config
             .timeline_folder
@@ -67,30 +68,30 @@ impl HudiTable {
         Ok(Some(Self { timeline: Timeline { config, instants }, folder }))
     }
 
-    pub(crate) async fn read(
-        &self,
-        names: BTreeSet<String>,
-        bytes_fetched: &Count,
-    ) -> Result<Files> {
-        let read = async |name: String| {
-            let file = self.folder.join(&name);
-            let Some(bytes) = file.read_small(MAX_INSTANT_BYTES).await? else { return Ok(None) };
-            bytes_fetched.add(bytes.len());
-            let contents = SpawnedTask::spawn_blocking(move || Contents::parse(&bytes))
-                .await
-                .map_err(|error| file.blame(error.into()))?;
-            let remedy = "restore it, or leave out data_visible and note";
-            Ok::<_, Error>(Some((
-                name,
-                contents
-                    .map_err(|cause| file.blame(Error::invalid(format!("{cause}; {remedy}"))))?,
-            )))
-        };
-        let found: Vec<_> = futures::stream::iter(names)
-            .map(read)
-            .buffer_unordered(INSTANTS_IN_FLIGHT)
-            .try_collect()
-            .await?;
-        Ok(Files(found.into_iter().flatten().collect()))
+    pub(crate) async fn read(&self, names: BTreeSet<String>, env: &ScanEnv) -> Result<Files> {
+        let (folder, for_reads) = (self.folder.clone(), env.clone());
+        let read =
+            move |name: String, lease| read_instant(folder.join(&name), for_reads.clone(), lease);
+        let ahead = ReadAhead { expected_bytes: 64 << 10, most_at_once: env.options.concurrency };
+        let found = ahead.of(env, names, read).try_filter_map(|(found, _)| async { Ok(found) });
+        Ok(Files(found.try_collect().await?))
     }
+}
+
+/// The file's name and contents, or `None` if it does not exist.
+async fn read_instant(
+    file: Object,
+    env: ScanEnv,
+    lease: Lease,
+) -> Result<Option<(String, Contents)>> {
+    let Some(bytes) = file.read_small(MAX_INSTANT_BYTES, |size| lease.resize(size)).await? else {
+        return Ok(None);
+    };
+    env.metrics.bytes_fetched.add(bytes.len());
+    let contents = env.compute(true, move || Contents::parse(&bytes)).await;
+    let remedy = "restore it, or leave out data_visible and note";
+    let contents = contents
+        .and_then(|parsed| parsed.map_err(|cause| Error::invalid(format!("{cause}; {remedy}"))));
+    lease.settle(0)?;
+    Ok(Some((file.location.name().to_owned(), contents.map_err(|error| file.with_path(error))?)))
 }

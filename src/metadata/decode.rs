@@ -12,7 +12,7 @@ use super::scanner::{Checking, Scanner};
 
 /// The bytes that tell gzip, zstd and the Unicode encodings apart.
 const SIGNATURE: usize = 4;
-/// Inflating this many bytes counts as much against an allowance as keeping one.
+/// Inflating this many bytes counts as much towards a parse's cost as keeping one.
 const INFLATED_PER_KEPT: u64 = 64;
 
 /// The largest window that a zstd file may ask for is 32 MiB. Levels up to 19 use at most 8.
@@ -22,7 +22,7 @@ const MAX_ZSTD_WINDOW_LOG: u32 = 25;
 pub(crate) struct FileParser {
     container: Container,
     text: TextParser,
-    allowance: usize,
+    max_cost: usize,
 }
 
 enum Container {
@@ -46,13 +46,13 @@ impl FileParser {
         Self {
             container: Container::Unknown(Vec::new()),
             text: TextParser { transcoder: Transcoder::default(), scanner, length: 0, max_length },
-            allowance: usize::MAX,
+            max_cost: usize::MAX,
         }
     }
 
-    /// Gives up, well before the limits, on a file that costs more than about this many bytes.
-    pub(crate) fn within(self, allowance: usize) -> Self {
-        Self { allowance, ..self }
+    /// Makes it give up, well before the limits, on a file that costs more than about this many bytes.
+    pub(crate) fn set_max_cost(&mut self, max_cost: usize) {
+        self.max_cost = max_cost;
     }
 
     /// Takes the next bytes. With `stop_early`, it leaves off for good once it is [`satisfied`].
@@ -71,7 +71,7 @@ impl FileParser {
             }
             Container::Plain => {
                 self.text.feed(chunk, stop_early)?;
-                self.text.check_cost(0, self.allowance)
+                self.text.check_cost(0, self.max_cost)
             }
             Container::Gzip(decoder) => {
                 let mut used = 0;
@@ -83,7 +83,7 @@ impl FileParser {
                     }
                     decoder.flush().map_err(gzip_fault)?;
                     self.text.feed(decoder.get_ref(), stop_early)?;
-                    self.text.check_cost(self.text.length, self.allowance)?;
+                    self.text.check_cost(self.text.length, self.max_cost)?;
                     decoder.get_mut().clear();
                 }
                 Ok(())
@@ -98,7 +98,7 @@ impl FileParser {
                     has_more = !rest.is_empty()
                         || (status.bytes_written == inflated.len() && !*is_between_frames);
                     self.text.feed(&inflated[..status.bytes_written], stop_early)?;
-                    self.text.check_cost(self.text.length, self.allowance)?;
+                    self.text.check_cost(self.text.length, self.max_cost)?;
                 }
                 Ok(())
             }
@@ -185,9 +185,9 @@ impl TextParser {
         self.scanner.feed(&text, stop_early)
     }
 
-    fn check_cost(&self, inflated: u64, allowance: usize) -> Result<(), Fault> {
+    fn check_cost(&self, inflated: u64, max_cost: usize) -> Result<(), Fault> {
         let cost = self.scanner.retained_bytes() as u64 + inflated / INFLATED_PER_KEPT;
-        if cost > allowance as u64 { Err(Fault::OverAllowance) } else { Ok(()) }
+        if cost > max_cost as u64 { Err(Fault::TooCostly) } else { Ok(()) }
     }
 }
 

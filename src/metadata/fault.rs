@@ -50,7 +50,7 @@ pub(crate) enum Fault {
     #[error("the fields asked for take more than the limit of {} MiB in memory; select fewer columns, or expire snapshots", MAX_RETAINED_BYTES >> 20)]
     TooMuchRetained,
     #[error("it is too large to be read beside other files")]
-    OverAllowance,
+    TooCostly,
 }
 
 impl Fault {
@@ -61,7 +61,7 @@ impl Fault {
                 | Self::TooDeep
                 | Self::ValueTooLarge
                 | Self::TooMuchRetained
-                | Self::OverAllowance
+                | Self::TooCostly
         )
     }
 

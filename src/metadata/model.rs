@@ -8,9 +8,7 @@ use serde_json::value::RawValue;
 
 use super::fault::{Fault, MAX_FORMAT_VERSION};
 use super::fields::Fields;
-
-/// Properties or a snapshot summary. JSON's `null` is `None`; other values are their text.
-pub(crate) type TextMap = BTreeMap<String, Option<String>>;
+use super::json::{TextMap, text_map};
 
 /// A field that was not asked for, or that the file lacks, holds its default.
 #[derive(Debug, Default)]
@@ -20,9 +18,9 @@ pub(crate) struct Metadata {
     /// Where each found field lies in the decoded file.
     pub(crate) spans: Vec<(Fields, Range<u64>)>,
     /// An estimate of the memory held.
-    pub(crate) weight: usize,
+    pub(crate) size_in_memory: usize,
     /// Fields that hold something unreadable, and what.
-    oddities: Vec<(Fields, String)>,
+    field_errors: Vec<(Fields, String)>,
     pub(super) looks_like: Option<&'static str>,
     /// Fields that hold a time before 1971.
     pub(super) early_times: Fields,
@@ -107,7 +105,7 @@ impl Snapshot {
     /// The summary, `operation` included; `None` if it is absent or empty.
     pub(crate) fn summary(&self) -> Result<Option<TextMap>, Fault> {
         let Some(json) = &self.summary else { return Ok(None) };
-        match super::values::text_map(json.get().as_bytes()) {
+        match text_map(json.get().as_bytes()) {
             Ok(summary) => Ok(Some(summary).filter(|summary| !summary.is_empty())),
             Err(what) => Err(Fault::Field {
                 key: "snapshots",
@@ -119,7 +117,7 @@ impl Snapshot {
 
 impl Metadata {
     pub(super) fn asking_for(asked: Fields) -> Self {
-        Self { asked, weight: size_of::<Self>(), ..Self::default() }
+        Self { asked, size_in_memory: size_of::<Self>(), ..Self::default() }
     }
 
     /// The fields that were asked for and not seen.
@@ -138,9 +136,9 @@ impl Metadata {
         }
     }
 
-    pub(super) fn mark_odd(&mut self, field: Fields, what: String) {
-        if !self.oddities.iter().any(|(odd, _)| *odd == field) {
-            self.oddities.push((field, what));
+    pub(super) fn mark_unreadable(&mut self, field: Fields, what: String) {
+        if !self.field_errors.iter().any(|(odd, _)| *odd == field) {
+            self.field_errors.push((field, what));
         }
     }
 
@@ -163,27 +161,6 @@ impl Metadata {
         Ok(())
     }
 
-    /// Fails on damage in those of `needed` that are otherwise parsed only when they are used.
-    pub(crate) fn check_deeply(&self, needed: Fields) -> Result<(), Fault> {
-        if needed.contains(Fields::SCHEMAS) {
-            self.schema()?;
-        }
-        if needed.contains(Fields::SPECS) {
-            self.partition_fields()?;
-        }
-        if needed.contains(Fields::SORT_ORDERS) {
-            self.sort_fields()?;
-        }
-        for snapshot in self.snapshots.iter().filter(|_| needed.contains(Fields::SUMMARIES)) {
-            // The JSON is sound, so only its shape or an unpaired surrogate can be wrong.
-            let is_suspect = |json: &str| !json.starts_with('{') || json.contains("\\u");
-            if snapshot.summary.as_ref().is_some_and(|json| is_suspect(json.get())) {
-                snapshot.summary()?;
-            }
-        }
-        Ok(())
-    }
-
     /// The names of those of `needed` that hold a time before 1971, which must be in seconds.
     pub(crate) fn fields_with_early_times(&self, needed: Fields) -> impl Iterator<Item = String> {
         (self.early_times & needed).keys().map(|key| match key {
@@ -196,7 +173,7 @@ impl Metadata {
     /// Fails unless every one of `needed` could be read.
     pub(crate) fn check(&self, needed: Fields) -> Result<(), Fault> {
         self.check_present(needed)?;
-        match self.oddities.iter().find(|(field, _)| needed.intersects(*field)) {
+        match self.field_errors.iter().find(|(field, _)| needed.intersects(*field)) {
             Some((field, what)) => Err(Fault::Field { key: field.key(), what: what.clone() }),
             None => Ok(()),
         }
@@ -236,9 +213,9 @@ impl Metadata {
         }
         self.found |= taken;
         self.early_times |= tail.early_times & taken;
-        self.weight += tail.weight;
+        self.size_in_memory += tail.size_in_memory;
         self.spans.extend(tail.spans.into_iter().filter(|(field, _)| taken.contains(*field)));
-        self.oddities.extend(tail.oddities);
+        self.field_errors.extend(tail.field_errors);
     }
 
     /// Frees the snapshots' summaries, and returns what they weighed.
@@ -246,7 +223,7 @@ impl Metadata {
         let summaries = self.snapshots.iter_mut().filter_map(|snapshot| snapshot.summary.take());
         let freed = summaries.map(|json| json.get().len()).sum();
         self.asked -= Fields::SNAPSHOT_SUMMARY;
-        self.weight -= freed;
+        self.size_in_memory -= freed;
         freed
     }
 

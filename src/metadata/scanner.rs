@@ -102,7 +102,7 @@ impl Scanner {
     }
 
     pub(super) fn retained_bytes(&self) -> usize {
-        self.metadata.weight + self.held.capacity()
+        self.metadata.size_in_memory + self.held.capacity()
     }
 
     /// Takes the next bytes. With `stop_early`, it drops those that follow the last wanted field.
@@ -272,9 +272,9 @@ impl Scanner {
         if let Err(what) = stored {
             // Sound JSON of the wrong shape spoils one field; anything else spoils the file.
             self.check_syntax(json)?;
-            self.metadata.mark_odd(self.member, what);
+            self.metadata.mark_unreadable(self.member, what);
         }
-        if self.metadata.weight > MAX_RETAINED_BYTES {
+        if self.metadata.size_in_memory > MAX_RETAINED_BYTES {
             return Err(Fault::TooMuchRetained);
         }
         Ok(())
@@ -297,7 +297,7 @@ impl Scanner {
         match serde_json::from_slice::<IgnoredAny>(json) {
             Ok(_) => Ok(()),
             Err(error) => {
-                Err(self.corrupt(format!("invalid JSON ({})", super::values::describe(&error))))
+                Err(self.corrupt(format!("invalid JSON ({})", super::json::describe(&error))))
             }
         }
     }

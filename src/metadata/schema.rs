@@ -8,12 +8,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::fault::{Fault, MAX_RETAINED_BYTES};
+use super::fields::Fields;
+use super::json::parse;
 use super::model::{Choices, Metadata};
-use super::values::parse;
 
 /// What a parsed object, and any other parsed value, take in memory beyond their text.
-const OBJECT_WEIGHT: usize = 700;
-const VALUE_WEIGHT: usize = 100;
+const OBJECT_OVERHEAD: usize = 700;
+const VALUE_OVERHEAD: usize = 100;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Schema {
@@ -100,6 +101,27 @@ impl Metadata {
         self.schemas.chosen("schemas")?.map_or(Ok(Schema::default()), Schema::parse)
     }
 
+    /// Fails on damage in those of `needed` that are otherwise parsed only when they are used.
+    pub(crate) fn check_deeply(&self, needed: Fields) -> Result<(), Fault> {
+        if needed.contains(Fields::SCHEMAS) {
+            self.schema()?;
+        }
+        if needed.contains(Fields::SPECS) {
+            self.partition_fields()?;
+        }
+        if needed.contains(Fields::SORT_ORDERS) {
+            self.sort_fields()?;
+        }
+        for snapshot in self.snapshots.iter().filter(|_| needed.contains(Fields::SUMMARIES)) {
+            // The JSON is sound, so only its shape or an unpaired surrogate can be wrong.
+            let is_suspect = |json: &str| !json.starts_with('{') || json.contains("\\u");
+            if snapshot.summary.as_ref().is_some_and(|json| is_suspect(json.get())) {
+                snapshot.summary()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether both versions surely have the same current schema, told without parsing either.
     pub(crate) fn has_same_schema_as(&self, other: &Self) -> bool {
         fn texts(choices: &Choices) -> impl Iterator<Item = &str> {
@@ -153,7 +175,7 @@ impl Schema {
         // Parsed, a schema can take a hundred times its text, so it is weighed first.
         let count = |byte: u8| memchr::memchr_iter(byte, json.get().as_bytes()).count();
         let mut room = Room(MAX_RETAINED_BYTES);
-        room.take(count(b'{') * OBJECT_WEIGHT + (count(b',') + count(b'[')) * VALUE_WEIGHT)?;
+        room.take(count(b'{') * OBJECT_OVERHEAD + (count(b',') + count(b'[')) * VALUE_OVERHEAD)?;
 
         let root: Value = read(json, "schemas")?;
         let identifiers = root["identifier-field-ids"].as_array().into_iter().flatten();
@@ -204,7 +226,7 @@ impl Schema {
         room: &mut Room,
     ) -> Result<&mut Column, Fault> {
         let path = [parent, &[name.to_owned()]].concat();
-        room.take(path.iter().map(|name| name.len() + VALUE_WEIGHT).sum())?;
+        room.take(path.iter().map(|name| name.len() + VALUE_OVERHEAD).sum())?;
         self.add_children(Some(id), field_type, &path, room)?;
         let type_name = field_type.as_str().or(field_type["type"].as_str());
         // Writers differ on `decimal(9, 2)` and `decimal(9,2)`.

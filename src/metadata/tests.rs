@@ -166,7 +166,7 @@ fn ends_cut_anywhere_give_the_whole_parse() {
 }
 
 #[test]
-fn a_parser_with_an_allowance_gives_up_early_on_a_bomb() {
+fn a_parser_with_a_limit_on_its_cost_gives_up_early_on_a_bomb() {
     // The first is kept in memory; the second is only inflated.
     for (opening, filler) in [(r#"{"x":""#, b'a'), ("{", b' ')] {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -175,7 +175,9 @@ fn a_parser_with_an_allowance_gives_up_early_on_a_bomb() {
         let bomb = gzip.finish().unwrap();
         let parser = || FileParser::new(WANTED, Checking::Syntax, u64::MAX);
         assert_eq!(parser().feed(&bomb, true), Ok(()));
-        assert_eq!(parser().within(10_000).feed(&bomb, true), Err(Fault::OverAllowance));
+        let mut limited = parser();
+        limited.set_max_cost(10_000);
+        assert_eq!(limited.feed(&bomb, true), Err(Fault::TooCostly));
     }
 }
 

@@ -9,15 +9,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::fields::Fields;
-use super::model::{LogEntry, Metadata, Ref, RefKind, Snapshot, TextMap};
-
-type Parsed<T> = Result<T, String>;
+use super::json::{Parsed, integer, parse, small_integer, snapshot_or_none, text, text_map, time};
+use super::model::{LogEntry, Metadata, Ref, RefKind, Snapshot};
 
 /// What an entry of a map costs beyond its text.
-const ENTRY_WEIGHT: usize = 128;
+const ENTRY_OVERHEAD: usize = 128;
 const START_OF_1971_MS: i64 = 31_536_000_000;
-/// The milliseconds of 9999-12-31, beyond which a number is no time that a writer meant.
-pub(crate) const MAX_TIME_MS: i64 = 253_402_300_799_999;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", expecting = "an object")]
@@ -59,7 +56,7 @@ impl Metadata {
         if json == b"null" && !field.intersects(Fields::TOP_LEVEL_NUMBERS) {
             return Ok(());
         }
-        self.weight += json.len();
+        self.size_in_memory += json.len();
         let number = || integer(parse(json)?);
         match field {
             Fields::FORMAT_VERSION => self.format_version = Some(number()?),
@@ -77,7 +74,7 @@ impl Metadata {
             Fields::LONE_SPEC => self.specs.lone = Some(parse(json)?),
             Fields::PROPERTIES => {
                 self.properties = Arc::new(text_map(json)?);
-                self.weight += self.properties.len() * ENTRY_WEIGHT;
+                self.size_in_memory += self.properties.len() * ENTRY_OVERHEAD;
             }
             Fields::LISTED_REFS => {
                 for (name, json) in parse::<BTreeMap<String, RefJson>>(json)? {
@@ -85,7 +82,7 @@ impl Metadata {
                         reference(&json).map_err(|what| format!("ref {name:?}: {what}"))?;
                     json.created_at_ms.map(|json| self.time_in(field, json)).transpose()?;
                     self.listed_refs.insert(name, parsed);
-                    self.weight += ENTRY_WEIGHT;
+                    self.size_in_memory += ENTRY_OVERHEAD;
                 }
             }
             _ => return Err("it is not an array".into()),
@@ -111,7 +108,7 @@ impl Metadata {
             Fields::SPEC_LIST => self.specs.list.push(parse(json)?),
             _ => self.sort_orders.list.push(parse(json)?),
         }
-        self.weight += json.len() + ENTRY_WEIGHT / 2;
+        self.size_in_memory += json.len() + ENTRY_OVERHEAD / 2;
         Ok(())
     }
 
@@ -142,17 +139,17 @@ impl Metadata {
                 snapshot.sequence_number = sequence_number.unwrap_or(0);
                 snapshot.schema_id = schema_id;
             }
-            (Err(what), _) | (_, Err(what)) => self.mark_odd(Fields::SNAPSHOT_NUMBERS, what),
+            (Err(what), _) | (_, Err(what)) => self.mark_unreadable(Fields::SNAPSHOT_NUMBERS, what),
         }
         let asked = |option: Fields| self.asked.contains(option);
         let manifest_list = json.manifest_list.filter(|_| asked(Fields::SNAPSHOT_MANIFEST_LIST));
         let summary = json.summary.filter(|_| asked(Fields::SNAPSHOT_SUMMARY));
         snapshot.manifest_list = manifest_list.map(text).transpose()?.flatten().map(Into::into);
         snapshot.summary = summary.map(RawValue::to_owned);
-        self.weight +=
+        self.size_in_memory +=
             manifest_list.iter().chain(&summary).map(|raw| raw.get().len()).sum::<usize>();
         // A growing vector holds up to twice its length.
-        self.weight += size_of::<Snapshot>() + 2 * size_of::<Box<Snapshot>>();
+        self.size_in_memory += size_of::<Snapshot>() + 2 * size_of::<Box<Snapshot>>();
         self.snapshots.push(Box::new(snapshot));
         Ok(())
     }
@@ -171,73 +168,4 @@ fn reference(json: &RefJson) -> Parsed<Ref> {
         max_snapshot_age_ms: json.max_snapshot_age_ms.map(integer).transpose()?,
         created_at_ms: json.created_at_ms.map(time).transpose()?,
     })
-}
-
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Parsed<T> {
-    serde_json::from_slice(json).map_err(|error| match std::str::from_utf8(json) {
-        Ok(_) => describe(&error),
-        Err(_) => "its text is not valid Unicode; save the file as UTF-8".into(),
-    })
-}
-
-/// The error without its line and column, which count from the value and not from the file.
-pub(super) fn describe(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    shorten(text.rsplit_once(" at line ").map_or(&text, |(what, _)| what))
-}
-
-fn shorten(text: &str) -> String {
-    match text.char_indices().nth(120) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
-    }
-}
-
-pub(super) fn text_map(json: &[u8]) -> Parsed<TextMap> {
-    parse::<BTreeMap<String, &RawValue>>(json)?
-        .into_iter()
-        .map(|(key, value)| Ok((key, text(value)?)))
-        .collect()
-}
-
-/// A string's content, or any other value as it is written.
-fn text(json: &RawValue) -> Parsed<Option<String>> {
-    match json.get() {
-        "null" => Ok(None),
-        string if string.starts_with('"') => parse(string.as_bytes()),
-        other => Ok(Some(other.to_owned())),
-    }
-}
-
-/// An integer, bare or quoted. It never passes through a double, which holds only 53 bits.
-fn integer(json: &RawValue) -> Parsed<i64> {
-    use std::num::IntErrorKind::{NegOverflow, PosOverflow};
-    let text = json.get().trim_matches('"');
-    // A tool that writes `2.0` has used a double, so only a number that fits one is still exact.
-    let exact = text.strip_suffix(".0").filter(|whole| whole.len() <= 15);
-    exact.unwrap_or(text).parse::<i64>().map_err(|error| match error.kind() {
-        PosOverflow | NegOverflow => {
-            format!(
-                "{} is past the signed 64-bit range of Iceberg's ids and numbers",
-                shorten(json.get())
-            )
-        }
-        _ => format!("{} is not an integer", shorten(json.get())),
-    })
-}
-
-fn small_integer(json: &RawValue) -> Parsed<i32> {
-    let number = integer(json)?;
-    number.try_into().map_err(|_| format!("{number} is past the signed 32-bit range"))
-}
-
-fn snapshot_or_none(json: &RawValue) -> Parsed<Option<i64>> {
-    Ok(Some(integer(json)?).filter(|id| *id != -1))
-}
-
-fn time(json: &RawValue) -> Parsed<i64> {
-    match integer(json)? {
-        ms if (-MAX_TIME_MS..=MAX_TIME_MS).contains(&ms) => Ok(ms),
-        ms => Err(format!("{ms} is not a time in milliseconds")),
-    }
 }

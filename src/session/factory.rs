@@ -8,26 +8,20 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::CreateExternalTable;
 
-use super::names::Names;
-use super::provider::BaseTable;
-use super::settings::Settings;
+use super::base_table::BaseTable;
+use super::catalog_list::scope_of;
 use crate::metadata::Fields;
+use crate::open::{OpenTables, Source};
+use crate::plan::SessionEnv;
+use crate::runtime::{Metrics, ScanEnv};
 use crate::storage::Properties;
-use crate::versions::{Metrics, Source, Statement};
 
 pub(super) const FILE_TYPE: &str = "ICEBERG";
 
 #[derive(Debug)]
 pub(super) struct Factory {
-    names: Arc<Names>,
     /// The host's own factory for Iceberg tables, which goes on serving their data.
-    host: Option<Arc<dyn TableProviderFactory>>,
-}
-
-impl Factory {
-    pub(super) fn new(names: &Arc<Names>, host: Option<Arc<dyn TableProviderFactory>>) -> Self {
-        Self { names: Arc::clone(names), host }
-    }
+    pub(super) host: Option<Arc<dyn TableProviderFactory>>,
 }
 
 /// Takes datafusion-cli's `aws.…` options beside PyIceberg's keys.
@@ -52,17 +46,25 @@ impl TableProviderFactory for Factory {
         };
         let properties: Properties =
             command.options.iter().map(|(option, value)| (property_key(option), value)).collect();
-        let source = Source::at(location, properties)?;
-        if let Some(host) = &self.host {
-            let provider = host.create(state, command).await?;
-            self.names.name_table(command.name.clone(), state.config_options(), source);
-            return Ok(provider);
+        let session = SessionEnv::installed_in(state.config_options())?;
+        if !command.options.is_empty() {
+            session.policy.check_sql_may_attach()?;
         }
-        // A wrong location should fail here, and not at the first query.
-        let options = Settings::options(state.config_options());
-        let statement =
-            Statement::new(&self.names.engine, options, &state.runtime_env().memory_pool);
-        statement.pin(source.clone(), None).current(Fields::empty(), &Metrics::default()).await?;
-        Ok(Arc::new(BaseTable::new(command.name.table(), source)))
+        let source =
+            Source::at(location, properties, session.may_see_local_files(state.runtime_env()))?;
+        let provider = match &self.host {
+            Some(host) => host.create(state, command).await?,
+            None => {
+                // A wrong location should fail here, and not at the first query.
+                let tables = OpenTables::new(session.for_query(state.runtime_env()), &[]);
+                let env = ScanEnv::new(&tables.env, Metrics::default());
+                tables.open(source.clone(), None).current(Fields::empty(), &env).await?;
+                Arc::new(BaseTable::new(command.name.table(), source.clone()))
+            }
+        };
+        if let Some(scope) = scope_of(state) {
+            scope.names.insert(command.name.clone(), &scope.defaults, source, Some(&provider));
+        }
+        Ok(provider)
     }
 }

@@ -13,47 +13,48 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
     Signature, Volatility,
 };
-use datafusion::prelude::SessionContext;
 
-use super::provider::{HistoryTable, Subject};
 use crate::catalog::not_attached;
 use crate::metadata::{TextMap, property_in_effect};
+use crate::open::{Source, Subject, suggests_file};
+use crate::plan::{HistoryTable, Relation, SessionEnv};
 use crate::storage::Properties;
 use crate::tables::{Cell, TABLES, VirtualTable};
-use crate::versions::{Engine, Source, suggests_file};
 
-pub(super) fn register(ctx: &SessionContext, engine: &Arc<Engine>) {
-    for table in TABLES.iter() {
-        ctx.register_udtf(
-            &format!("iceberg_{}", table.name),
-            Arc::new(TableFunction { engine: Arc::clone(engine), table }),
-        );
+pub(super) fn table_functions() -> impl Iterator<Item = (String, Arc<dyn TableFunctionImpl>)> {
+    TABLES
+        .iter()
+        .map(|table| (format!("iceberg_{}", table.name), Arc::new(TableFunction { table }) as _))
+}
+
+pub(super) fn iceberg_property() -> ScalarUDF {
+    ScalarUDF::new_from_impl(IcebergProperty(Signature::user_defined(Volatility::Immutable)))
+}
+
+/// The table that `text` means: a location, or `catalog.namespace.table`. With `may_look`, a path that
+/// does not exist is taken for a catalog that is not attached, which makes the better error.
+pub(super) fn source_of(
+    text: &str,
+    env: &SessionEnv,
+    may_look: bool,
+) -> crate::error::Result<Source> {
+    if let Some((catalog, rest)) = text.split_once('.').filter(|_| !text.contains('/')) {
+        let (namespace, name) = rest.rsplit_once('.').unwrap_or(("", rest));
+        if let Some(catalog) = env.catalogs.get(catalog) {
+            return Ok(Source::named(catalog, namespace, name));
+        }
+        let is_path =
+            namespace.is_empty() || suggests_file(text) || (may_look && Path::new(text).exists());
+        if !is_path {
+            return Err(not_attached(catalog));
+        }
     }
-    ctx.register_udf(ScalarUDF::new_from_impl(IcebergProperty(Signature::user_defined(
-        Volatility::Immutable,
-    ))));
+    Source::at(text, Properties::default(), may_look)
 }
 
 #[derive(Debug)]
 struct TableFunction {
-    engine: Arc<Engine>,
     table: &'static VirtualTable,
-}
-
-impl TableFunction {
-    /// A location, or `catalog.namespace.table`.
-    fn source(&self, text: &str) -> crate::error::Result<Source> {
-        if let Some((catalog, rest)) = text.split_once('.').filter(|_| !text.contains('/')) {
-            let (namespace, name) = rest.rsplit_once('.').unwrap_or(("", rest));
-            if self.engine.catalogs.get(catalog).is_some() {
-                return Ok(Source::named(catalog, namespace, name));
-            }
-            if !namespace.is_empty() && !suggests_file(text) && !Path::new(text).exists() {
-                return Err(not_attached(catalog));
-            }
-        }
-        Source::at(text, Properties::default())
-    }
 }
 
 impl TableFunctionImpl for TableFunction {
@@ -68,11 +69,14 @@ impl TableFunctionImpl for TableFunction {
                 self.table.name
             );
         };
-        let source = self.source(text)?;
+        let env = SessionEnv::installed_in(arguments.session().config_options())?;
+        let source =
+            source_of(text, env, env.may_see_local_files(arguments.session().runtime_env()))?;
         // DataFusion names every call of a function alike, and takes two subqueries that scan the same
         // name for one. So the call is a view of a scan that has the argument in its name.
         let name = TableReference::bare(format!("{source}${}", self.table.name));
-        let table = HistoryTable::new(&self.engine, self.table, Subject::Table(source));
+        let relation = Relation { table: self.table, subject: Subject::Table(source) };
+        let table = HistoryTable::new(relation, Arc::new(env.clone()));
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?;
         Ok(Arc::new(ViewTable::new(scan.build()?, None)))
     }

@@ -2,9 +2,10 @@
 
 use datafusion::common::{TableReference, plan_err};
 use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 
-use super::provider::{BaseTable, no_virtual_table};
+use super::base_table::{BaseTable, no_virtual_table};
 use crate::catalog::not_attached;
 use crate::tables;
 
@@ -51,12 +52,17 @@ fn beside(reference: &TableReference, owner: &str) -> TableReference {
 
 /// DataFusion takes any refusal to drop a table for "it does not exist", or with `IF EXISTS` for
 /// success.
-pub(super) async fn check_drop(ctx: &SessionContext, table: &TableReference) -> Result<()> {
-    if let Ok(provider) = ctx.table_provider(table.clone()).await
+pub(super) async fn check_drop(ctx: &SessionContext, plan: &LogicalPlan) -> Result<()> {
+    if let LogicalPlan::Ddl(DdlStatement::DropTable(drop)) = plan
+        && let Ok(provider) = ctx.table_provider(drop.name.clone()).await
         && let Some(base) = provider.downcast_ref::<BaseTable>()
         && let Some(catalog) = base.source.catalog()
     {
-        return plan_err!("cannot drop {}: catalog {catalog} is attached read-only", base.source);
+        return plan_err!(
+            "cannot drop {}: catalog {} is attached read-only",
+            base.source,
+            catalog.name
+        );
     }
     Ok(())
 }

@@ -1,35 +1,68 @@
-//! Resolves the last part of a name: the host's table, or one of ours.
+//! Resolves the last part of a name in the wrapped catalog list: the host's table, or one of ours.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::{SchemaProvider, TableProvider};
-use datafusion::common::plan_err;
+use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{TableReference, plan_err};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::TableType;
+use datafusion::logical_expr::{LogicalPlan, TableType};
 
-use super::names::{Names, Place, united};
-use super::provider::{BaseTable, HistoryTable, Subject, no_virtual_table};
+use super::base_table::{BaseTable, no_virtual_table};
+use super::inventing::Inventing;
+use super::names::{Place, default_place};
+use super::registration::Registration;
+use super::scope::{ALL_TABLES, Scope};
 use crate::catalog::Attached;
-use crate::tables::{self, LISTING, TABLES};
-use crate::versions::Source;
+use crate::open::{Source, Subject};
+use crate::plan::{HistoryTable, Relation};
+use crate::tables::{LISTING, TABLES};
 
-pub(super) const ALL_TABLES: &str = "all_tables";
-
-/// Any of these at once: a host's schema, a namespace of an attached catalog, a table standing in.
+/// Any of these at once: a host's schema, a namespace of an attached catalog, and an Iceberg table in
+/// the place of a schema.
 #[derive(Debug)]
 pub(super) struct Schema {
-    pub(super) names: Arc<Names>,
+    pub(super) scope: Scope,
+    pub(super) registration: Arc<Registration>,
     pub(super) place: Place,
     pub(super) host: Option<Arc<dyn SchemaProvider>>,
-    pub(super) attached: Option<Arc<Attached>>,
-    /// The table whose virtual tables this schema holds.
-    pub(super) owner: Option<Source>,
+}
+
+pub(super) fn united(
+    mut names: Vec<String>,
+    more: impl IntoIterator<Item = String>,
+) -> Vec<String> {
+    let mut seen: HashSet<String> = names.iter().cloned().collect();
+    names.extend(more.into_iter().filter(|name| seen.insert(name.clone())));
+    names
+}
+
+/// Makes the virtual tables of a plan that is stored, as a view's is, follow their catalogs by name.
+/// So the plan takes a new token or address when the session does.
+pub(super) fn follow_catalogs(plan: &LogicalPlan, registration: &Arc<Registration>) -> Result<()> {
+    let visit = |node: &LogicalPlan| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<HistoryTable>()
+        {
+            let registration = Arc::clone(registration);
+            table.rebind_with(move |subject, state| registration.follow_catalog(subject, state));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(visit).map(drop)
 }
 
 impl Schema {
+    fn attached(&self) -> Option<&Arc<Attached>> {
+        self.scope.env.catalogs.get(&self.place.0)
+    }
+
     fn is_all_tables(&self) -> bool {
-        self.attached.is_some() && self.place.1 == ALL_TABLES
+        self.attached().is_some() && self.place.1 == ALL_TABLES
     }
 
     fn host_with(&self, name: &str) -> Option<&Arc<dyn SchemaProvider>> {
@@ -37,26 +70,39 @@ impl Schema {
     }
 
     fn is_listed(&self, name: &str) -> bool {
-        self.attached.as_ref().is_some_and(|catalog| catalog.knows_table(&self.place.1, name))
+        self.attached().is_some_and(|catalog| catalog.knows_table(&self.place.1, name))
     }
 
     fn ours(&self, name: &str) -> Option<Arc<dyn TableProvider>> {
-        let history = |table, subject| {
-            Some(Arc::new(HistoryTable::new(&self.names.engine, table, subject)) as _)
-        };
-        if let Some(source) = self.names.located(&self.place, name) {
-            return Some(Arc::new(BaseTable::new(name, source)));
+        match self.scope.names.get(&self.place, name) {
+            Some(source) => Some(Arc::new(BaseTable::new(name, source))),
+            None if self.host.is_some() && Inventing::now() == Inventing::Nothing => None,
+            None => Some(Arc::new(self.provider(self.scope.relation(&self.place, name)?, name))),
         }
-        if self.is_all_tables()
-            && let Some(table) = tables::find(name).or((name == LISTING.name).then_some(&*LISTING))
-        {
-            return history(table, Subject::Catalog(self.place.0.clone()));
-        }
-        if let Some((owner, table)) = self.owner.clone().zip(tables::find(name)) {
-            return history(table, Subject::Table(owner));
-        }
-        let (base, suffix) = name.rsplit_once('$')?;
-        history(tables::find(suffix)?, Subject::Table(self.names.source(&self.place, base)?))
+    }
+
+    /// The one who asks may be a derived context, with other defaults and catalogs than the owner's.
+    /// That shows only when it scans the table.
+    fn provider(&self, relation: Relation, name: &str) -> HistoryTable {
+        let table = HistoryTable::new(relation, Arc::clone(&self.scope.env));
+        let (scope, registration) = (self.scope.clone(), Arc::clone(&self.registration));
+        let (place, name) = (self.place.clone(), name.to_owned());
+        table.rebind_with(move |subject: &Subject, state: &dyn Session| {
+            let defaults = default_place(state.config_options());
+            if !registration.covers(state)
+                || defaults == scope.defaults
+                || defaults == registration.current().0
+            {
+                return registration.follow_catalog(subject, state);
+            }
+            match Scope::of(state, Arc::clone(&scope.host))
+                .and_then(|scope| scope.relation(&place, &name))
+            {
+                Some(relation) => Ok(relation.subject),
+                None => plan_err!("table '{}.{}.{name}' not found", place.0, place.1),
+            }
+        });
+        table
     }
 
     fn writable(&self) -> Result<&Arc<dyn SchemaProvider>> {
@@ -78,15 +124,8 @@ impl SchemaProvider for Schema {
     }
 
     fn table_names(&self) -> Vec<String> {
-        let mut ours: Vec<String> = self
-            .names
-            .tables
-            .read()
-            .get(&self.place)
-            .into_iter()
-            .flat_map(|tables| tables.keys().cloned())
-            .collect();
-        ours.extend(self.attached.iter().flat_map(|catalog| catalog.known_tables(&self.place.1)));
+        let mut ours = self.scope.names.in_place(&self.place);
+        ours.extend(self.attached().iter().flat_map(|catalog| catalog.known_tables(&self.place.1)));
         if self.is_all_tables() {
             ours.extend(
                 [&*LISTING].into_iter().chain(TABLES.iter()).map(|table| table.name.to_owned()),
@@ -109,13 +148,15 @@ impl SchemaProvider for Schema {
                 return Ok(made);
             }
         }
-        if self.attached.is_some() && (self.is_listed(name) || !self.is_all_tables()) {
-            return Ok(Some(Arc::new(BaseTable::new(
+        match self.attached().filter(|_| self.is_listed(name) || !self.is_all_tables()) {
+            Some(catalog) => Ok(Some(Arc::new(BaseTable::new(
                 name,
-                Source::named(&self.place.0, &self.place.1, name),
-            ))));
+                Source::named(catalog, &self.place.1, name),
+            )))),
+            // A derived context may know this name, and the planner will ask it.
+            None if name.contains('$') || crate::tables::find(name).is_some() => Ok(None),
+            None => Err(no_virtual_table(&self.place.1, name)),
         }
-        Err(no_virtual_table(&self.place.1, name))
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
@@ -132,22 +173,23 @@ impl SchemaProvider for Schema {
         table: Arc<dyn TableProvider>,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
         let host = self.writable()?;
-        let Some(base) = table.downcast_ref::<BaseTable>() else {
-            return host.register_table(name, table);
-        };
-        self.names
-            .tables
-            .write()
-            .entry(self.place.clone())
-            .or_default()
-            .insert(name, base.source.clone());
-        Ok(None)
+        if let Some(base) = table.downcast_ref::<BaseTable>() {
+            self.scope.names.insert(
+                TableReference::bare(name),
+                &self.place,
+                base.source.clone(),
+                None,
+            );
+            return Ok(None);
+        }
+        if let Some(view) = table.get_logical_plan() {
+            follow_catalogs(&view, &self.registration)?;
+        }
+        host.register_table(name, table)
     }
 
     fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let located =
-            self.names.tables.write().get_mut(&self.place).and_then(|tables| tables.remove(name));
-        match located {
+        match self.scope.names.remove(&self.place, name) {
             Some(source) if self.host_with(name).is_none() => {
                 Ok(Some(Arc::new(BaseTable::new(name, source))))
             }
@@ -157,10 +199,9 @@ impl SchemaProvider for Schema {
 
     fn table_exist(&self, name: &str) -> bool {
         // A virtual table does not stop the host from making a real one of its name.
-        let is_ours = if self.host.is_some() {
-            self.names.located(&self.place, name).is_some()
-        } else {
-            self.ours(name).is_some()
+        let is_ours = match self.host {
+            Some(_) => self.scope.names.get(&self.place, name).is_some(),
+            None => self.ours(name).is_some(),
         };
         is_ours || self.is_listed(name) || self.host_with(name).is_some()
     }

@@ -1,20 +1,13 @@
 //! `SET iceberg.…`.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use datafusion::common::{config_datafusion_err, config_err};
-use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
+use datafusion::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
 use datafusion::error::Result;
 
-use crate::versions::{Engine, Options};
-
-#[derive(Debug, Clone)]
-pub(super) struct Settings {
-    options: Options,
-    /// Catalogs are shared with name resolution, which has no session to ask.
-    engine: Arc<Engine>,
-}
+use crate::plan::SessionEnv;
+use crate::runtime::{Event, Options};
 
 struct Setting {
     name: &'static str,
@@ -104,7 +97,7 @@ static SETTINGS: [Setting; 10] = [
         cache_bytes,
         bytes,
         "a size, such as 0 or '64MiB'",
-        "Memory for old versions; 0 turns the cache off"
+        "Memory for files already read; 0 turns the cache off"
     ),
     number!(
         max_file_bytes,
@@ -154,21 +147,20 @@ fn bytes(text: &str) -> Option<u64> {
     number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
-impl Settings {
-    pub(super) fn new(engine: &Arc<Engine>) -> Self {
-        Self { options: Options::default(), engine: Arc::clone(engine) }
-    }
-
-    pub(super) fn options(config: &ConfigOptions) -> Options {
-        config.extensions.get::<Self>().map(|settings| settings.options).unwrap_or_default()
+/// Sets the option with this `name`, which is without its `iceberg.`.
+pub(super) fn set_option(options: &mut Options, name: &str, value: &str) -> Result<()> {
+    let setting = find(name)?;
+    match (setting.set)(options, value.trim()) {
+        Some(()) => Ok(()),
+        None => config_err!("iceberg.{name} must be {}, not '{value}'", setting.expected),
     }
 }
 
-impl ConfigExtension for Settings {
+impl ConfigExtension for SessionEnv {
     const PREFIX: &'static str = "iceberg";
 }
 
-impl ExtensionOptions for Settings {
+impl ExtensionOptions for SessionEnv {
     fn as_any(&self) -> &dyn Any {
         self
     }
@@ -185,14 +177,21 @@ impl ExtensionOptions for Settings {
         if let Some((name, key)) =
             key.strip_prefix("catalog.").and_then(|rest| rest.split_once('.'))
         {
-            self.engine.catalogs.set(name, key, value);
+            self.policy.check_sql_may_attach()?;
+            let dropped = self.catalogs.set_from_sql(name, key, value);
+            if !dropped.is_empty() {
+                let message = format!(
+                    "catalog {name} has a new {key}, so its {} will not be sent there; SET that again if it should be",
+                    dropped.join(", ")
+                );
+                self.listener.emit(&Event::Warning { message });
+            }
             return Ok(());
         }
-        let setting = find(key)?;
-        match (setting.set)(&mut self.options, value.trim()) {
-            Some(()) => Ok(()),
-            None => config_err!("iceberg.{key} must be {}, not '{value}'", setting.expected),
-        }
+        let mut options = self.runtime.options();
+        set_option(&mut options, key, value)?;
+        self.runtime.set_options(options);
+        Ok(())
     }
 
     fn entries(&self) -> Vec<ConfigEntry> {
@@ -204,10 +203,10 @@ impl ExtensionOptions for Settings {
         let mut entries: Vec<_> = SETTINGS
             .iter()
             .map(|setting| {
-                entry(setting.name.into(), (setting.get)(&self.options), setting.meaning)
+                entry(setting.name.into(), (setting.get)(&self.runtime.options()), setting.meaning)
             })
             .collect();
-        for catalog in self.engine.catalogs.all() {
+        for catalog in self.catalogs.all() {
             let shown = catalog.properties.shown();
             entries.extend(shown.map(|(key, value)| {
                 entry(format!("catalog.{}.{key}", catalog.name), value, "A catalog's property")

@@ -23,7 +23,7 @@ impl HttpConnector for SharedConnector {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        // The gate times silence. A limit on the whole request would end large downloads.
+        // `Requests` times silence. A limit on the whole request would end large downloads.
         let client =
             ReqwestConnector::default().connect(&options.clone().with_timeout_disabled())?;
         clients.insert(key, client.clone());

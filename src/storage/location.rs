@@ -90,6 +90,11 @@ impl Location {
         self.scheme == "file"
     }
 
+    /// Whether it is in S3, GCS or Azure, for which this crate can build a store itself.
+    pub(crate) fn is_in_cloud(&self) -> bool {
+        matches!(self.family(), "s3" | "gs" | "abfss")
+    }
+
     /// The scheme that stands for all spellings of one kind of store.
     pub(crate) fn family(&self) -> &str {
         match self.scheme.as_str() {

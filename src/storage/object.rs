@@ -16,8 +16,8 @@ use object_store::{
 };
 
 use super::Location;
-use super::gate::Permit;
-use super::stores::Access;
+use super::access::Access;
+use super::requests::Permit;
 use crate::error::{Error, ErrorKind, Result, with_sources};
 
 #[derive(Debug, Clone)]
@@ -36,7 +36,7 @@ pub(crate) enum Part {
 
 /// Tells one content of a file from another.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct ObjectVersion {
     pub(crate) size: u64,
     tag: Result<String, DateTime<Utc>>,
 }
@@ -49,7 +49,7 @@ pub(crate) struct Listing {
 
 /// An answer whose bytes are still arriving. It counts as a read in flight until it is dropped.
 pub(crate) struct Body<'a> {
-    pub(crate) stamp: Stamp,
+    pub(crate) object_version: ObjectVersion,
     /// The bytes that are yet to come.
     pub(crate) range: Range<u64>,
     source: Source,
@@ -73,7 +73,7 @@ impl Object {
     }
 
     /// Names this file in an error about it.
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn with_path(&self, error: Error) -> Error {
         error.context(format_args!("cannot read {}", self.location))
     }
 
@@ -101,7 +101,7 @@ impl Object {
     /// it ignores ranges, or the file is empty.
     pub(crate) async fn get(&self, part: Part) -> Result<Option<Body<'_>>> {
         let (store, path) = self.address().await?;
-        let request = self.access.gate.request().await;
+        let request = self.access.requests.permit().await;
         let range = match &part {
             Part::All => None,
             Part::Range(range) => Some(GetRange::Bounded(range.clone())),
@@ -109,7 +109,7 @@ impl Object {
         };
         let get = |range: Option<GetRange>| {
             self.access
-                .gate
+                .requests
                 .in_time(store.get_opts(&path, GetOptions { range, ..GetOptions::default() }))
         };
         let mut answer = get(range).await?;
@@ -119,14 +119,14 @@ impl Object {
             // Azure has no suffix ranges.
             let size = self
                 .access
-                .gate
+                .requests
                 .in_time(store.head(&path))
                 .await?
-                .map_err(|e| self.describe(&e))?
+                .map_err(|e| self.describe(e))?
                 .size;
             answer = get(Some(GetRange::Bounded(size.saturating_sub(*length)..size))).await?;
         }
-        let answer = match answer.map_err(|error| self.describe(&error)) {
+        let answer = match answer.map_err(|error| self.describe(error)) {
             Ok(answer) => answer,
             Err(error) if error.kind() == ErrorKind::Unavailable && !matches!(part, Part::All) => {
                 return Ok(None);
@@ -147,7 +147,7 @@ impl Object {
             GetResultPayload::Stream(stream) => Source::Stream(stream),
         };
         Ok(Some(Body {
-            stamp: Stamp::of(answer.meta),
+            object_version: ObjectVersion::of(answer.meta),
             range: expected,
             source,
             object: self,
@@ -161,16 +161,22 @@ impl Object {
             .ok_or_else(|| Error::unavailable("the store answered with only a part of the file"))
     }
 
-    /// The whole of a file that should be small, or `None` if it does not exist.
-    pub(crate) async fn read_small(&self, max_bytes: u64) -> Result<Option<Bytes>> {
+    /// The whole of a file that should be small, or `None` if it does not exist. `admit` gets its
+    /// size first, and may refuse it.
+    pub(crate) async fn read_small(
+        &self,
+        max_bytes: u64,
+        admit: impl FnOnce(usize) -> Result<()>,
+    ) -> Result<Option<Bytes>> {
         let read = async {
             let body = self.get_all().await?;
-            if body.stamp.size > max_bytes {
+            if body.object_version.size > max_bytes {
                 return Err(Error::new(
                     ErrorKind::Limit,
                     format!("it is larger than the {max_bytes} bytes that such a file may have"),
                 ));
             }
+            admit(body.object_version.size as usize)?;
             body.collect().await
         };
         self.unless_absent(read.await)
@@ -179,12 +185,12 @@ impl Object {
     pub(crate) async fn exists(&self) -> Result<bool> {
         let head = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.gate.request().await;
+            let _request = self.access.requests.permit().await;
             self.access
-                .gate
+                .requests
                 .in_time(store.head(&path))
                 .await?
-                .map_err(|error| self.describe(&error))
+                .map_err(|error| self.describe(error))
         };
         Ok(self.unless_absent(head.await)?.is_some())
     }
@@ -193,17 +199,17 @@ impl Object {
     pub(crate) async fn list(&self) -> Result<Listing> {
         let list = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.gate.request().await;
+            let _request = self.access.requests.permit().await;
             // A large folder takes many pages, and the client shows none until it has all.
             let pages = tokio::time::timeout(
-                self.access.gate.timeout * 10,
+                self.access.requests.timeout * 10,
                 store.list_with_delimiter(Some(&path)),
             )
             .await;
             let pages = pages.map_err(|_| {
                 Error::unavailable("timed out; check the endpoint, or raise iceberg.timeout_ms")
             })?;
-            pages.map_err(|error| self.describe(&error))
+            pages.map_err(|error| self.describe(error))
         };
         let found = match list.await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => return Ok(Listing::default()),
@@ -231,17 +237,17 @@ impl Object {
         }
         let list = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.gate.request().await;
+            let _request = self.access.requests.permit().await;
             let mut files = match after {
                 "" => store.list(Some(&path)),
                 _ => store.list_with_offset(Some(&path), &path.clone().join(after)),
             };
             let (mut names, depth) = (Vec::new(), path.parts().count() + 1);
             for _ in 0..most {
-                let Some(file) = self.access.gate.in_time(files.next()).await? else {
+                let Some(file) = self.access.requests.in_time(files.next()).await? else {
                     return Ok((names, true));
                 };
-                let key = file.map_err(|error| self.describe(&error))?.location;
+                let key = file.map_err(|error| self.describe(error))?.location;
                 names.extend(
                     key.filename().filter(|_| key.parts().count() == depth).map(Into::into),
                 );
@@ -256,23 +262,25 @@ impl Object {
         match outcome {
             Ok(found) => Ok(Some(found)),
             Err(error) if error.kind() == ErrorKind::FileNotFound => Ok(None),
-            Err(error) => Err(self.blame(error)),
+            Err(error) => Err(self.with_path(error)),
         }
     }
 
-    fn describe(&self, error: &object_store::Error) -> Error {
+    fn describe(&self, error: object_store::Error) -> Error {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         use std::io::ErrorKind as Io;
         let causes =
-            std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let io = causes
             .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
             .map(std::io::Error::kind)
             .next();
-        let text = self.access.properties.scrub(&without_xml(&with_sources(error)));
+        let whole = with_sources(&error);
+        let text = self.access.properties.scrub(&without_xml(&whole));
+        let holds_no_secret = text == whole;
         let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
             || io == Some(Io::PermissionDenied);
-        if denied || text.contains("ExpiredToken") {
+        let described = if denied || text.contains("ExpiredToken") {
             let remedy = match self.location.family() {
                 "file" => "check the file's permissions",
                 "s3" => {
@@ -289,7 +297,8 @@ impl Object {
             )
         } else {
             Error::unavailable(text)
-        }
+        };
+        if holds_no_secret { described.caused_by(error) } else { described }
     }
 }
 
@@ -302,7 +311,7 @@ fn without_xml(message: &str) -> String {
     format!("{}{}", &message[..start], code.map_or("", |(code, _)| code))
 }
 
-impl Stamp {
+impl ObjectVersion {
     fn of(meta: ObjectMeta) -> Self {
         Self { size: meta.size, tag: meta.e_tag.ok_or(meta.last_modified) }
     }
@@ -321,7 +330,7 @@ impl Body<'_> {
         if self.range.is_empty() {
             // Reaching the stream's end hands its connection back for the next request.
             if let Source::Stream(stream) = &mut self.source {
-                self.object.access.gate.in_time(stream.next()).await.ok();
+                self.object.access.requests.in_time(stream.next()).await.ok();
                 self.source = Source::Stream(futures::stream::empty().boxed());
             }
             return Ok(None);
@@ -338,17 +347,19 @@ impl Body<'_> {
                 let read = SpawnedTask::spawn_blocking(move || read_at(&file, start, buffer));
                 self.object
                     .access
-                    .gate
+                    .requests
                     .in_time(read)
                     .await??
                     .map_err(|error| broke_off(error.to_string()))?
             }
-            Source::Stream(stream) => match self.object.access.gate.in_time(stream.next()).await? {
-                Some(chunk) => {
-                    chunk.map_err(|error| broke_off(self.object.describe(&error).to_string()))?
+            Source::Stream(stream) => {
+                match self.object.access.requests.in_time(stream.next()).await? {
+                    Some(chunk) => {
+                        chunk.map_err(|error| broke_off(self.object.describe(error).to_string()))?
+                    }
+                    None => return Err(broke_off(format!("{left} bytes did not arrive"))),
                 }
-                None => return Err(broke_off(format!("{left} bytes did not arrive"))),
-            },
+            }
         };
         if chunk.len() as u64 > left {
             return Err(broke_off("the store sent more bytes than it announced".into()));

@@ -6,10 +6,11 @@ use futures::TryStreamExt;
 
 use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::biglake::{self, Facts, Finding, Origin, Past, RULES, Rule};
-use crate::catalog::{Kind, is_biglake};
+use crate::catalog::Kind;
 use crate::error::Result;
 use crate::metadata::Fields;
-use crate::versions::{Scan, Target};
+use crate::open::Target;
+use crate::versions::Scan;
 
 pub(super) fn table() -> VirtualTable {
     Table::new(
@@ -43,7 +44,7 @@ pub(super) fn origin(target: &Target) -> Result<Origin> {
             .iter()
             .find(|(other, _)| *other == kind)
             .map(|(_, name)| *name),
-        is_biglake: kind == Kind::Rest && is_biglake(&catalog.properties),
+        is_biglake: kind == Kind::Rest && catalog.is_biglake(),
         vended_credentials: target.vended_credentials,
     })
 }
@@ -53,16 +54,16 @@ fn rows(scan: Arc<Scan>) -> Rows<(&'static Rule, Finding)> {
         let current = scan.current().await?;
         let file = &current.target.file;
         let folder = file.location.parent().parent();
-        let name = Some(scan.pin.source.name_parts())
+        let name = Some(scan.table.source.name_parts())
             .filter(|parts| !parts.is_empty())
             .unwrap_or_else(|| vec![folder.name()]);
         let mut facts = Facts::new(&current.metadata, origin(&current.target)?, &name)
-            .map_err(|fault| file.blame(fault.into()))?;
+            .map_err(|fault| file.with_path(fault.into()))?;
         if facts.needs_past() && scan.wants(&["status", "found", "remedy"]) {
             facts.past = past(&scan).await?;
         }
         let finding = |rule: &'static Rule| {
-            Ok((rule, (rule.check)(&facts).map_err(|fault| file.blame(fault.into()))?))
+            Ok((rule, (rule.check)(&facts).map_err(|fault| file.with_path(fault.into()))?))
         };
         RULES.iter().map(finding).collect()
     })

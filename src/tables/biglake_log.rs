@@ -9,7 +9,7 @@ use super::declare::{Rows, Shape, Table, VirtualTable};
 use crate::biglake::{self, DML, Facts, MANAGEMENT, Origin, blocking_refs, opted_in};
 use crate::error::{Error, Result};
 use crate::metadata::Fields;
-use crate::versions::{Loaded, Scan, Version, off_runtime};
+use crate::versions::{Loaded, Scan, Version};
 
 /// The last four are `None` for a missing version.
 struct Row {
@@ -51,8 +51,9 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
     let rows = async move {
         let origin = origin(&scan.current().await?.target)?;
         let rules_from = scan.wants(&["failed_rules"]).then_some(origin);
-        Ok::<_, Error>(scan.versions().and_then(move |loaded| async move {
-            off_runtime(loaded.is_heavy(), move || row(loaded, rules_from)).await?
+        Ok::<_, Error>(scan.versions().and_then(move |loaded| {
+            let env = scan.env.clone();
+            async move { env.compute(loaded.is_heavy(), move || row(loaded, rules_from)).await? }
         }))
     };
     futures::stream::once(rows).try_flatten().boxed()
@@ -68,7 +69,7 @@ fn row(loaded: Loaded, origin: Option<Origin>) -> Result<Row> {
     Ok(Row {
         dml: loaded.get(|metadata| opted_in(metadata, DML)).flatten(),
         management: loaded.get(|metadata| opted_in(metadata, MANAGEMENT)).flatten(),
-        failed_rules: failed.transpose().map_err(|fault| loaded.version.blame(fault))?,
+        failed_rules: failed.transpose().map_err(|fault| loaded.version.with_path(fault))?,
         blocking_refs: loaded
             .get(|metadata| blocking_refs(metadata).map(|(name, _)| name.to_owned()).collect()),
         version: loaded.version,

@@ -9,7 +9,7 @@ use super::Time;
 use super::declare::{Rows, Table, flatten};
 use crate::error::Result;
 use crate::metadata::{Metadata, Ref, TextMap};
-use crate::versions::{Loaded, Scan, Step, Version, off_runtime};
+use crate::versions::{Loaded, Scan, Step, Version};
 
 /// One change, and the commit that made it. It does not hold the versions that were compared.
 pub(super) struct Changed<T> {
@@ -23,10 +23,11 @@ pub(super) fn rows_of<T: Send + 'static>(
     scan: &Arc<Scan>,
     compare: impl Fn(&Step) -> Result<Vec<T>> + Clone + Send + 'static,
 ) -> Rows<Changed<T>> {
+    let env = scan.env.clone();
     flatten(scan.steps().and_then(move |step| {
-        let compare = compare.clone();
+        let (compare, env) = (compare.clone(), env.clone());
         let is_heavy = step.from.iter().chain([&step.to]).any(Loaded::is_heavy);
-        async move { off_runtime(is_heavy, move || Ok(framed(&step, compare(&step)?))).await? }
+        async move { env.compute(is_heavy, move || Ok(framed(&step, compare(&step)?))).await? }
     }))
 }
 

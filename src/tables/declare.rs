@@ -8,10 +8,11 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::arrow::error::ArrowError;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
-use super::{Cell, Time};
+use super::cell::{Cell, Time};
 use crate::error::{Error, Result};
 use crate::metadata::Fields;
-use crate::versions::{Needs, Request, Scan, Version};
+use crate::open::Needs;
+use crate::versions::{Request, Scan, Version};
 
 /// A row holds its version alive, so rows that stand for whole versions go out in small batches.
 const VERSIONS_PER_BATCH: usize = 128;
@@ -32,7 +33,22 @@ pub(crate) enum Shape {
     Changes,
 }
 
+/// What a column is to pushdown. Filters go by this, and never by a column's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Of a table in `all_tables`.
+    Namespace,
+    TableName,
+    /// Of the row's version, as the log gives them.
+    Position,
+    Timestamp,
+    File,
+    /// One of the table's `kinds`.
+    Kind,
+}
+
 pub(crate) struct ColumnInfo {
+    pub(crate) role: Option<Role>,
     pub(crate) name: &'static str,
     pub(crate) field: Field,
     #[cfg_attr(not(test), expect(dead_code, reason = "for the reference page"))]
@@ -48,7 +64,7 @@ pub(crate) struct VirtualTable {
     pub(super) meaning: &'static str,
     pub(crate) shape: Shape,
     pub(crate) columns: Vec<ColumnInfo>,
-    /// The values of the `kind` column, if there is one, and what each needs of each version.
+    /// The values of the column whose role is `Kind`, if there is one, and what each needs of each version.
     pub(crate) kinds: &'static [(&'static str, Fields)],
     needs: Needs,
     run: Runner,
@@ -149,11 +165,18 @@ impl<R: Send + 'static> Table<R> {
     ) -> Self {
         self.columns.push(ColumnInfo {
             name,
+            role: None,
             field: Field::new(name, C::data_type(), true),
             meaning,
             needs: Needs::default(),
         });
         self.builders.push(Box::new(move |rows| C::array(rows.iter().map(&value))));
+        self
+    }
+
+    /// Gives the last column a role in pushdown.
+    pub(super) fn role(mut self, role: Role) -> Self {
+        self.columns.last_mut().into_iter().for_each(|column| column.role = Some(role));
         self
     }
 
@@ -177,9 +200,11 @@ impl<R: Send + 'static> Table<R> {
         self.column("timestamp", "The version's time, as the log records it.", move |r| {
             Time(version(r).timestamp_ms)
         })
+        .role(Role::Timestamp)
         .column("file", "The version's metadata file, as the log records it.", move |r| {
             Arc::clone(&version(r).file)
         })
+        .role(Role::File)
     }
 
     /// `position`, then `timestamp` and `file`.
@@ -189,6 +214,7 @@ impl<R: Send + 'static> Table<R> {
             "The version's place in commit order: 0 is the current one, -1 the one before.",
             move |r| version(r).position,
         )
+        .role(Role::Position)
         .timestamp_and_file(version)
     }
 

@@ -10,7 +10,8 @@ use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::error::Result;
 use crate::hudi::{Files, HudiTable, IcebergSide, Reconciler, Row, State};
 use crate::metadata::Fields;
-use crate::versions::{Current, Scan};
+use crate::open::Current;
+use crate::versions::Scan;
 
 pub(super) fn table() -> VirtualTable {
     let status = "`recorded`, `covered`, `missing`, `pending`, `rolled_back` or `foreign`.";
@@ -80,7 +81,7 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
         if scan.wants(&["data_visible", "note"]) {
             wanted.extend(reconciler.files_for_visibility());
         }
-        Ok(reconciler.rows(&hudi.read(wanted, &scan.metrics.bytes_fetched).await?))
+        Ok(reconciler.rows(&hudi.read(wanted, &scan.env).await?))
     })
 }
 
@@ -93,7 +94,7 @@ async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTa
         return Ok(Some(found));
     }
     // A copy's snapshots must not be judged by its original's timeline, which has moved on.
-    if scan.pin.is_copy(&scan.metrics).await? {
+    if scan.table.is_copy(&scan.env).await? {
         return Ok(None);
     }
     for recorded in
@@ -101,7 +102,7 @@ async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTa
             .into_iter()
             .flatten()
     {
-        if let Some(base) = scan.pin.open_recorded(recorded, &scan.metrics).await?
+        if let Some(base) = scan.table.open_recorded(recorded, &scan.env).await?
             && !tried.contains(&base.location.canonical())
         {
             tried.push(base.location.canonical());

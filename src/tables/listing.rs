@@ -32,7 +32,7 @@ pub(super) fn table() -> VirtualTable {
 fn rows(scan: Arc<Scan>) -> Rows<Row> {
     all_at_once(async move {
         // This alone decides whether there is a row, whichever columns are selected.
-        let row = match scan.pin.target().await {
+        let row = match scan.table.target(&scan.env).await {
             Err(error) if error.is_not_a_table() => return Ok(Vec::new()),
             Err(error) => Row { metadata_location: None, error: Some(error) },
             Ok(target) => Row {

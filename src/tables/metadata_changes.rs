@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::changes::{Changed, property_changes, ref_changes, rows_of, side_by_side};
-use super::declare::{Rows, Shape, Table, VirtualTable};
+use super::declare::{Role, Rows, Shape, Table, VirtualTable};
 use super::moves::{Move, moves};
 use crate::error::Result;
 use crate::metadata::{Column, Fault, Fields, Metadata, Ref, Schema};
@@ -44,6 +44,7 @@ pub(super) fn table() -> VirtualTable {
     .of_each(Fields::LAST_UPDATED)
     .version_columns(|r| &r.version)
     .column("kind", kind, |r| r.change.0)
+    .role(Role::Kind)
     .nullable(
         "subject",
         "The property's key, the ref's name, the snapshot's id or the column's name.",
@@ -76,9 +77,9 @@ fn both<T>(
     read: impl Fn(&Metadata) -> Result<T, Fault>,
 ) -> Result<(Option<T>, T)> {
     let before = step.from.as_ref().and_then(|from| {
-        from.get(|metadata| read(metadata).map_err(|fault| from.version.blame(fault)))
+        from.get(|metadata| read(metadata).map_err(|fault| from.version.with_path(fault)))
     });
-    Ok((before.transpose()?, read(after).map_err(|fault| step.to.version.blame(fault))?))
+    Ok((before.transpose()?, read(after).map_err(|fault| step.to.version.with_path(fault))?))
 }
 
 fn changes(kind: &str, step: &Step) -> Result<Vec<Change>> {
@@ -125,7 +126,7 @@ fn changes(kind: &str, step: &Step) -> Result<Vec<Change>> {
         )?,
         "snapshot" => before
             .map_or(Ok(Vec::new()), |before| snapshots(before, after))
-            .map_err(|fault| step.to.version.blame(fault))?,
+            .map_err(|fault| step.to.version.with_path(fault))?,
         _ => Vec::new(),
     })
 }

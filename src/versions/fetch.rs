@@ -2,67 +2,128 @@
 
 use std::sync::Arc;
 
+use futures::stream::{BoxStream, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::cache::{Key, Outcome};
-use super::engine::Context;
-use super::names::Name;
-use super::pin::{Current, Pin};
-use super::reach::Reach;
-use super::read::Reader;
-use super::{Metrics, Version};
+use super::version::Version;
 use crate::error::{ErrorKind, Result};
-use crate::metadata::Fields;
-use crate::storage::{Object, file_name};
+use crate::metadata::{Fields, Metadata};
+use crate::open::{Current, Name, OpenTable, ReadRange, Reader};
+use crate::runtime::{CacheKey, INLINE_BYTES, Lease, Priority, ReadAhead, ScanEnv};
+use crate::storage::{Body, Object, file_name};
 
-/// The most that the allowances of one scan's reads add up to.
-pub(super) const AHEAD_BYTES: usize = 256 << 20;
+/// What became of a listed version.
+#[derive(Debug, Clone)]
+pub(super) enum Outcome {
+    Found(Arc<Metadata>),
+    /// Why it is missing.
+    Missing(&'static str),
+}
 
-/// Fetches one set of fields from any version of a pinned table.
+/// Fetches one set of fields from any version of an open table.
 #[derive(Debug)]
 pub(super) struct Fetcher {
-    pin: Arc<Pin>,
+    pub(super) table: Arc<OpenTable>,
+    pub(super) env: ScanEnv,
     current: Arc<Current>,
-    metrics: Metrics,
     /// What the caller needs, and what is read so that other scans are served too.
     needed: Fields,
     wanted: Fields,
-    reach: Mutex<Reach>,
-    folder: Arc<str>,
-    table_uuid: Option<Arc<str>>,
+    range: Mutex<ReadRange>,
+    table_uuid: Option<String>,
 }
 
 impl Fetcher {
+    /// The current version must have been read with its `table-uuid`.
     pub(super) fn new(
-        pin: &Arc<Pin>,
+        table: &Arc<OpenTable>,
         current: &Arc<Current>,
         needed: Fields,
-        metrics: &Metrics,
+        env: &ScanEnv,
     ) -> Arc<Self> {
-        let table_uuid =
-            current.metadata.table_uuid.as_deref().map(|uuid| uuid.to_ascii_lowercase().into());
+        let table_uuid = current.metadata.table_uuid.as_deref().map(str::to_ascii_lowercase);
         let mut needed = needed | Fields::LAST_UPDATED;
         needed.set(Fields::TABLE_UUID, table_uuid.is_some());
-        let wanted = (needed | pin.plan.shared) - (Fields::TABLE_UUID - needed);
-        let reach = match current.stamp {
-            Some(_) => Reach::like(&current.metadata, current.plain_size, wanted),
+        let wanted = (needed | table.demand.of_each) - (Fields::TABLE_UUID - needed);
+        let range = match current.object_version {
+            Some(_) => ReadRange::like(&current.metadata, current.plain_size, wanted),
             // A catalog's reply need not have its file's layout.
-            None => Reach::unknown(wanted),
+            None => ReadRange::unknown(wanted),
         };
         Arc::new(Self {
-            pin: Arc::clone(pin),
+            table: Arc::clone(table),
+            env: env.clone(),
             current: Arc::clone(current),
-            metrics: metrics.clone(),
             needed,
             wanted,
-            reach: Mutex::new(reach),
-            folder: current.target.file.location.parent().canonical().into(),
+            range: Mutex::new(range),
             table_uuid,
         })
     }
 
-    pub(super) fn context(&self) -> &Context {
-        &self.pin.context
+    /// Fetches other fields of the same table.
+    pub(super) fn for_fields(&self, needed: Fields) -> Arc<Self> {
+        Self::new(&self.table, &self.current, needed, &self.env)
+    }
+
+    /// Expects old versions to be like the current one.
+    pub(super) fn read_ahead(&self) -> ReadAhead {
+        let spans =
+            self.current.metadata.spans.iter().filter(|(field, _)| self.wanted.contains(*field));
+        let size = self
+            .current
+            .object_version
+            .as_ref()
+            .map_or(0, |object_version| object_version.size as usize);
+        let (buffers, parsed) = match *self.range.lock() {
+            ReadRange::Whole { .. } if self.wanted.intersects(Fields::BULK) => {
+                (size.min(Body::CHUNK as usize), size)
+            }
+            range => (
+                range.buffer_size(),
+                spans.map(|(_, span)| 2 * (span.end - span.start) as usize).sum(),
+            ),
+        };
+        ReadAhead {
+            expected_bytes: buffers + parsed,
+            most_at_once: 2 * self.env.options.concurrency,
+        }
+    }
+
+    /// Fetches `versions` in parallel, and yields them in order.
+    pub(super) fn fetch_all(
+        self: &Arc<Self>,
+        versions: Vec<Version>,
+        priority: Priority,
+    ) -> BoxStream<'static, Result<((Version, Outcome), Lease)>> {
+        let mut ahead = self.read_ahead();
+        ahead.most_at_once = ahead.most_at_once.min(versions.len());
+        let fetcher = Arc::clone(self);
+        ahead.of(&self.env.with_priority(priority), versions, move |version: Version, lease| {
+            let fetcher = Arc::clone(&fetcher);
+            async move { fetcher.fetch(&version, &lease).await.map(|outcome| (version, outcome)) }
+        })
+    }
+
+    /// The first of `versions` that is not missing.
+    pub(super) async fn first_readable(
+        self: &Arc<Self>,
+        versions: &[Version],
+    ) -> Result<Option<(Version, Arc<Metadata>)>> {
+        // The first is nearly always there. If it is not, many others are likely gone too.
+        let (mut rest, mut width) = (versions, 1);
+        while !rest.is_empty() {
+            let batch;
+            (batch, rest) = rest.split_at(width.min(rest.len()));
+            let mut fetched = self.fetch_all(batch.to_vec(), self.env.priority.clone());
+            while let Some((fetched, _)) = fetched.try_next().await? {
+                if let (version, Outcome::Found(metadata)) = fetched {
+                    return Ok(Some((version, metadata)));
+                }
+            }
+            width = (width * 8).min(128);
+        }
+        Ok(None)
     }
 
     /// The folder in which the current file lies.
@@ -72,15 +133,8 @@ impl Fetcher {
     }
 
     /// The time of a version that no log names, or `None` if its file is not this table's.
-    pub(super) async fn time_of_unlogged(&self, file: &str) -> Result<Option<i64>> {
-        let (context, metrics) = (self.context(), &self.metrics);
-        let reader = Reader {
-            context,
-            metrics,
-            wanted: self.wanted,
-            prove_end: false,
-            allowance: usize::MAX,
-        };
+    pub(super) async fn time_of_unlogged(&self, file: &str, lease: &Lease) -> Result<Option<i64>> {
+        let reader = Reader { env: &self.env, lease, wanted: self.wanted, prove_end: false };
         let outcome = self.try_file(&self.folder().join(file_name(file)), None, reader).await;
         Ok(match self.unless_damaged(outcome)? {
             Outcome::Found(metadata) => Some(metadata.last_updated_ms),
@@ -94,8 +148,8 @@ impl Fetcher {
             Err(error) if error.kind() != ErrorKind::Invalid || error.is_failure_of_query() => {
                 Err(error)
             }
-            Err(error) if self.context().options.skip_unreadable => {
-                self.context().warn(format!("a damaged version counts as missing: {error}"));
+            Err(error) if self.env.options.skip_unreadable => {
+                self.env.warn(format!("a damaged version counts as missing: {error}"));
                 Ok(Outcome::Missing("cannot be read"))
             }
             Err(error) => {
@@ -107,103 +161,65 @@ impl Fetcher {
         }
     }
 
-    /// A first guess at one version's weight in memory.
-    pub(super) fn expected_weight(&self) -> usize {
-        if self.wanted.intersects(Fields::BULK) {
-            // The current file may be small only because snapshots have just been expired.
-            return self.current.stamp.as_ref().map_or(0, |stamp| stamp.size as usize).max(4 << 20);
-        }
-        let spans =
-            self.current.metadata.spans.iter().filter(|(field, _)| self.wanted.contains(*field));
-        spans.map(|(_, span)| 2 * (span.end - span.start) as usize).sum()
-    }
-
-    pub(super) async fn fetch(&self, version: &Version) -> Result<Outcome> {
-        self.fetch_within(version, usize::MAX).await
-    }
-
-    /// Fetches one of many versions at once. `None` says that it outgrew its `allowance`, or met
-    /// another limit, and must be fetched alone to tell whether it can be.
-    pub(super) async fn fetch_ahead(
-        &self,
-        version: &Version,
-        allowance: usize,
-    ) -> Result<Option<Outcome>> {
-        match self.fetch_within(version, allowance).await {
-            Err(error) if error.kind() == ErrorKind::Limit => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
-
-    /// Each read's share of what may be read ahead, when as many run as ever do.
-    pub(super) fn least_allowance(&self) -> usize {
-        AHEAD_BYTES / (2 * self.pin.context.options.concurrency)
-    }
-
-    async fn fetch_within(&self, version: &Version, allowance: usize) -> Result<Outcome> {
+    async fn fetch(&self, version: &Version, lease: &Lease) -> Result<Outcome> {
         if version.position == 0 {
+            // The open table holds the lease on this one.
+            let env = self.env.with_priority(lease.priority().clone());
+            lease.settle(0)?;
             return Ok(Outcome::Found(Arc::clone(
-                &self.pin.current(self.needed, &self.metrics).await?.metadata,
+                &self.table.current(self.needed, &env).await?.metadata,
             )));
         }
-        self.unless_damaged(self.fetch_old(version, allowance).await)
+        let outcome = self.unless_damaged(self.fetch_old(version, lease).await)?;
+        let size =
+            if let Outcome::Found(metadata) = &outcome { metadata.size_in_memory } else { 0 };
+        lease.settle(size).map_err(|error| self.beside(version).with_path(error))?;
+        Ok(outcome)
     }
 
-    async fn fetch_old(&self, version: &Version, allowance: usize) -> Result<Outcome> {
-        let context = &self.pin.context;
-        let key = Key {
-            store: self.current.target.file.access.id.clone(),
-            folder: Arc::clone(&self.folder),
-            table_uuid: self.table_uuid.clone(),
-            file: Arc::clone(&version.file),
-            timestamp_ms: version.timestamp_ms,
-        };
-        let outcome = if self.pin.plan.scans > 1 || context.options.all_history {
-            let turn = Arc::clone(self.pin.turns.lock().entry(version.position).or_default());
-            let _turn = turn.lock().await;
-            match context.fetched.get(&key).filter(|known| known.fields().contains(self.needed)) {
-                Some(known) => known,
-                None => self
-                    .cached_or_read(&key, version, allowance)
-                    .await
-                    .inspect(|outcome| context.fetched.put(&key, outcome))?,
-            }
-        } else {
-            self.cached_or_read(&key, version, allowance).await?
-        };
+    async fn fetch_old(&self, version: &Version, lease: &Lease) -> Result<Outcome> {
+        let outcome = self.cached_or_read(version, lease).await?;
         if let Outcome::Found(metadata) = &outcome {
             let mut checked = metadata.check(self.needed);
-            if context.options.skip_unreadable {
+            if self.env.options.skip_unreadable {
                 // Damage that showed only as rows are made could no longer become a gap.
-                checked = checked.and_then(|()| metadata.check_deeply(self.needed));
+                let (metadata_to_check, needed) = (Arc::clone(metadata), self.needed);
+                let check = move || metadata_to_check.check_deeply(needed);
+                checked = checked
+                    .and(self.env.compute(metadata.size_in_memory > INLINE_BYTES, check).await?);
             }
-            checked.map_err(|fault| self.beside(version).blame(fault.into()))?;
-            self.pin.warn_of_early_times(metadata, self.needed);
+            checked.map_err(|fault| self.beside(version).with_path(fault.into()))?;
+            self.table.warn_of_early_times(metadata, self.needed, &self.env);
         }
         Ok(outcome)
     }
 
-    async fn cached_or_read(
-        &self,
-        key: &Key,
-        version: &Version,
-        allowance: usize,
-    ) -> Result<Outcome> {
-        let context = &self.pin.context;
-        let mut wanted = self.wanted;
-        if let Some(known) = context.engine.cache.get(key).filter(|_| !context.options.verify) {
-            if known.fields().contains(self.needed) {
-                self.metrics.cache_hits.add(1);
-                return Ok(known);
+    /// Only what was found is cached: a missing file may be restored.
+    async fn cached_or_read(&self, version: &Version, lease: &Lease) -> Result<Outcome> {
+        let mut reader = Reader { env: &self.env, lease, wanted: self.wanted, prove_end: false };
+        let will_read_again = self.table.demand.scans > 1 || self.env.options.all_history;
+        let Some(cache) = self.env.cache(will_read_again) else {
+            return self.find(version, reader).await;
+        };
+        // A name is not enough: a Hadoop table that is dropped and made again reuses its names.
+        let (folder, Version { file, timestamp_ms, .. }) = (self.folder(), version);
+        let name =
+            format!("{} {:?} {timestamp_ms} {file}", folder.location.canonical(), self.table_uuid);
+        let key = CacheKey { store: folder.access.id.clone(), name };
+        let _loading = cache.loading(&key).await;
+        if let Some(known) = cache.get::<Metadata>(&key) {
+            if known.asked.contains(self.needed) {
+                self.env.metrics.cache_hits.add(1);
+                return Ok(Outcome::Found(known));
             }
-            // Two queries that take turns would otherwise evict each other's fields for ever.
-            wanted |= known.fields() - Fields::BULK;
+            // Two queries that alternate would otherwise evict each other's fields for ever.
+            reader.wanted |= known.asked - Fields::BULK;
         }
-        let reader =
-            Reader { context, metrics: &self.metrics, wanted, prove_end: false, allowance };
         let outcome = self.find(version, reader).await?;
-        if matches!(&outcome, Outcome::Found(metadata) if metadata.check(self.needed).is_ok()) {
-            context.engine.cache.put(key, &outcome);
+        if let Outcome::Found(metadata) = &outcome
+            && metadata.check(reader.wanted).is_ok()
+        {
+            cache.put(&key, metadata, metadata.size_in_memory);
         }
         Ok(outcome)
     }
@@ -218,8 +234,12 @@ impl Fetcher {
             true => self.try_file(&beside, time, reader).await?,
             false => Outcome::Missing(NOT_FOUND),
         };
+        // This runs within a read, so the fields that it may need must not wait for the budget.
         if let Outcome::Missing(reason) = first
-            && let Some(recorded) = self.pin.open_recorded(&version.file, &self.metrics).await?
+            && let Some(recorded) = self
+                .table
+                .open_recorded(&version.file, &self.env.with_priority(Priority::default()))
+                .await?
             && recorded.location.canonical() != beside.location.canonical()
         {
             if !recorded.is_addressable() {
@@ -247,16 +267,16 @@ impl Fetcher {
         if file.location.key == current.key && file.location.root() == current.root() {
             return Ok(Outcome::Missing(OVERWRITTEN));
         }
-        let reach = *self.reach.lock();
-        let read = match reader.read(file, reach).await {
+        let range = *self.range.lock();
+        let read = match reader.read(file, range).await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => {
                 return Ok(Outcome::Missing(NOT_FOUND));
             }
-            read => read.map_err(|error| file.blame(error))?,
+            read => read.map_err(|error| file.with_path(error))?,
         };
         read.metadata
             .check(self.needed & (Fields::LAST_UPDATED | Fields::TABLE_UUID))
-            .map_err(|fault| file.blame(fault.into()))?;
+            .map_err(|fault| file.with_path(fault.into()))?;
         let uuids = self.table_uuid.as_deref().zip(read.metadata.table_uuid.as_deref());
         if uuids.is_some_and(|(ours, its)| !ours.eq_ignore_ascii_case(its)) {
             return Ok(Outcome::Missing("belongs to another table"));
@@ -268,10 +288,10 @@ impl Fetcher {
         }
         // Never switch to whole-file reads because of one file: nothing would switch back.
         if read.fell_short
-            && let better @ Reach::Ends { .. } =
-                Reach::like(&read.metadata, read.plain_size, self.wanted)
+            && let better @ ReadRange::Ends { .. } =
+                ReadRange::like(&read.metadata, read.plain_size, self.wanted)
         {
-            *self.reach.lock() = better;
+            *self.range.lock() = better;
         }
         Ok(Outcome::Found(Arc::new(read.metadata)))
     }

@@ -7,41 +7,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use futures::StreamExt;
 
-use super::cache::Outcome;
-use super::fetch::{AHEAD_BYTES, Fetcher};
-use super::names::Name;
-use super::pin::Current;
+use super::fetch::Fetcher;
+use super::request::Horizon;
 use super::unlogged::Unlogged;
+use super::version::{Version, commit_number};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{LogEntry, Metadata};
+use crate::open::{CLOCK_SKEW_MS, Current, predecessors};
 use crate::storage::file_name;
 
 const MAX_VERSIONS: usize = 1_000_000;
 /// How many versions one step of the walk finds by name: as many as a log usually holds.
 const NAMES_AT_ONCE: usize = 100;
-/// Writers' clocks differ, so a walk ends only this far before a query's lower time bound.
-pub(super) const CLOCK_SKEW_MS: i64 = 3_600_000;
-
-#[derive(Debug, Clone)]
-pub(crate) struct Version {
-    /// 0 for the current version, -1 for the one before.
-    pub(crate) position: i64,
-    pub(crate) timestamp_ms: i64,
-    pub(crate) file: Arc<str>,
-    /// The next version's time.
-    pub(crate) valid_until_ms: Option<i64>,
-    /// How many commits ago it was current. This counts the commits that are not listed too.
-    pub(crate) commits_ago: u64,
-}
-
-/// The oldest versions that a query can keep.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Horizon {
-    pub(crate) timestamp_ms: Option<i64>,
-    pub(crate) position: Option<i64>,
-}
 
 /// The versions found so far, and how to find more.
 #[derive(Debug)]
@@ -54,37 +32,14 @@ pub(super) struct Walk {
     latest_in_log_ms: i64,
 }
 
-/// A file's own log, without an entry for itself, which ClickHouse writes.
-pub(super) fn predecessors<'a>(
-    metadata: &'a Metadata,
-    file: &'a str,
-) -> impl DoubleEndedIterator<Item = &'a LogEntry> {
-    let is_itself = move |entry: &LogEntry| {
-        file_name(&entry.file) == file_name(file) && entry.timestamp_ms == metadata.last_updated_ms
-    };
-    metadata.metadata_log.iter().filter(move |entry| !is_itself(entry))
-}
-
 fn latest_in_log(metadata: &Metadata) -> i64 {
     metadata.metadata_log.iter().map(|entry| entry.timestamp_ms).max().unwrap_or(i64::MIN)
-}
-
-/// The N of a file named `vN`, where that counts commits.
-pub(super) fn commit_number(file: &str) -> Option<u64> {
-    Name::of_file(file_name(file)).filter(|name| matches!(name, Name::Hadoop(_)))?.commit_number()
 }
 
 /// The commits that must lie between two files, going by their names. ClickHouse logs no `ALTER`.
 fn numbers_between(older: &str, newer: &str) -> Range<u64> {
     let numbers = commit_number(older).zip(commit_number(newer));
     numbers.map_or(0..0, |(older, newer)| older + 1..newer.max(older + 1))
-}
-
-impl Version {
-    /// How many commits lie between `older` and this version.
-    pub(crate) fn commits_since(&self, older: &Self) -> u64 {
-        older.commits_ago - self.commits_ago - 1
-    }
 }
 
 impl Walk {
@@ -104,7 +59,7 @@ impl Walk {
             latest_in_log_ms: latest_in_log(&current.metadata),
         };
         let log = predecessors(&current.metadata, &file).rev().cloned().collect();
-        walk.extend(log, unlogged).await.map_err(|error| current.target.file.blame(error))?;
+        walk.extend(log, unlogged).await.map_err(|error| current.target.file.with_path(error))?;
         Ok(walk)
     }
 
@@ -177,7 +132,9 @@ impl Walk {
                 return Ok(());
             }
             let last_log = &self.versions[self.frontier..];
-            let link = SpawnedTask::spawn(oldest_readable(Arc::clone(links), last_log.to_vec()));
+            let (links, oldest_first) =
+                (Arc::clone(links), Vec::from_iter(last_log.iter().rev().cloned()));
+            let link = SpawnedTask::spawn(async move { links.first_readable(&oldest_first).await });
             tokio::task::yield_now().await;
             found(last_log);
             let link = link.await??;
@@ -210,36 +167,4 @@ impl Walk {
             }
         }
     }
-}
-
-/// The oldest of some versions that can be read, with what `links` fetches of it.
-pub(super) async fn oldest_readable(
-    links: Arc<Fetcher>,
-    mut newest_first: Vec<Version>,
-) -> Result<Option<(Version, Arc<Metadata>)>> {
-    // The oldest is nearly always there. If it is not, many others are likely gone too.
-    let mut width = 1;
-    while !newest_first.is_empty() {
-        let batch = newest_first.split_off(newest_first.len().saturating_sub(width));
-        let allowance = AHEAD_BYTES / width;
-        let fetch = |version: Version| {
-            let links = Arc::clone(&links);
-            SpawnedTask::spawn(
-                async move { (links.fetch_ahead(&version, allowance).await, version) },
-            )
-        };
-        let mut fetched = futures::stream::iter(batch.into_iter().rev()).map(fetch).buffered(width);
-        while let Some(outcome) = fetched.next().await {
-            let (outcome, version) = outcome?;
-            let outcome = match outcome? {
-                Some(outcome) => outcome,
-                None => links.fetch(&version).await?,
-            };
-            if let Outcome::Found(metadata) = outcome {
-                return Ok(Some((version, metadata)));
-            }
-        }
-        width = (width * 8).min(128);
-    }
-    Ok(None)
 }

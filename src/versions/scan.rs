@@ -1,111 +1,31 @@
 //! One scan of one table: the versions that it keeps, streamed in log order.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::memory_pool::MemoryReservation;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::cache::Outcome;
-use super::events::ALL_HISTORY_REMEDY;
-use super::fetch::Fetcher;
+use super::fetch::{Fetcher, Outcome};
 use super::log::Walk;
-use super::offload::INLINE_BYTES;
-use super::pin::{Current, Pin};
-use super::truncation::TruncatedTables;
+use super::request::Request;
+use super::truncation::{has_predecessors, warn_if_truncated};
 use super::unlogged::Unlogged;
-use super::window::Window;
-use super::{Event, Horizon, Metrics, Version};
+use super::version::{Loaded, Version};
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{Fault, Fields, Metadata};
+use crate::metadata::{Fields, Metadata};
+use crate::open::{Current, OpenTable};
+use crate::runtime::{ALL_HISTORY_REMEDY, Event, ScanEnv};
 
-/// How many versions are fetched while their logs are still being followed.
-const MAX_PREFETCHED: usize = 20_000;
-
-/// The fields that a scan needs of the current version, and of each version.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Needs {
-    pub(crate) current: Fields,
-    pub(crate) each: Fields,
-}
-
-impl std::ops::BitOrAssign for Needs {
-    fn bitor_assign(&mut self, other: Self) {
-        self.current |= other.current;
-        self.each |= other.each;
-    }
-}
-
-/// Which versions a query keeps, told from the log alone.
-pub(crate) trait Selection: Debug + Send + Sync {
-    /// The indexes of the kept ones, ascending.
-    fn keep(&self, versions: &[Version]) -> Result<Vec<usize>>;
-
-    fn horizon(&self) -> Horizon;
-
-    /// Whether keeping a version depends on which others exist, as under a limit.
-    fn is_limited(&self) -> bool;
-
-    /// Whether a filter on time could keep a version before `oldest`, if `kept` later ones are kept.
-    fn reaches_before(&self, oldest: &Version, kept: usize) -> bool;
-}
-
-/// What a query asks of a virtual table.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Request {
-    pub(crate) needs: Needs,
-    pub(crate) columns: Vec<&'static str>,
-    /// The values of `kind` that the query keeps, in a table that has that column.
-    pub(crate) kinds: Vec<&'static str>,
-    pub(crate) selection: Option<Arc<dyn Selection>>,
-    /// Where a scan of a whole catalog gathers the tables whose history is too short for its filter.
-    pub(crate) truncated_tables: Option<Arc<TruncatedTables>>,
-}
-
-/// A version and its fields. They are absent if it is missing, or if none was needed.
-#[derive(Debug, Clone)]
-pub(crate) struct Loaded {
-    pub(crate) version: Version,
-    pub(crate) metadata: Option<Arc<Metadata>>,
-    pub(super) memory: Option<Arc<MemoryReservation>>,
-}
-
-impl Loaded {
-    /// A value of this version, or `None` if it is missing.
-    pub(crate) fn get<T>(&self, value: impl FnOnce(&Metadata) -> T) -> Option<T> {
-        self.metadata.as_deref().map(value)
-    }
-
-    /// Frees the snapshots' summaries, unless a cache or another scan has this version too.
-    pub(super) fn forget_summaries(&mut self) {
-        if let Some(metadata) = self.metadata.as_mut().and_then(Arc::get_mut)
-            && let Some(memory) = &self.memory
-        {
-            memory.shrink(metadata.forget_summaries().min(memory.size()));
-        }
-    }
-
-    /// Whether making its rows could hold up other tasks.
-    pub(crate) fn is_heavy(&self) -> bool {
-        self.get(|metadata| metadata.weight) > Some(INLINE_BYTES)
-    }
-}
-
-impl Version {
-    /// Names this version's file in a fault found after it was read.
-    pub(crate) fn blame(&self, fault: Fault) -> Error {
-        Error::from(fault).context(format_args!("cannot read {}", self.file))
-    }
-}
+/// How many versions back a scan fills the cache while it still follows logs.
+const MAX_WARMED: i64 = 20_000;
 
 #[derive(Debug)]
 pub(crate) struct Scan {
-    pub(crate) pin: Arc<Pin>,
+    pub(crate) table: Arc<OpenTable>,
     pub(crate) request: Arc<Request>,
-    pub(crate) metrics: Metrics,
-    prefetches: Mutex<Vec<SpawnedTask<()>>>,
+    pub(crate) env: ScanEnv,
+    warming: Mutex<Vec<SpawnedTask<()>>>,
 }
 
 /// A table's versions, oldest first, and the indexes of those that the scan keeps.
@@ -116,8 +36,8 @@ pub(super) struct Listed {
 }
 
 impl Scan {
-    pub(crate) fn new(pin: Arc<Pin>, request: Arc<Request>, metrics: Metrics) -> Arc<Self> {
-        Arc::new(Self { pin, request, metrics, prefetches: Mutex::default() })
+    pub(crate) fn new(table: Arc<OpenTable>, request: Arc<Request>, env: ScanEnv) -> Arc<Self> {
+        Arc::new(Self { table, request, env, warming: Mutex::default() })
     }
 
     pub(crate) fn wants(&self, columns: &[&str]) -> bool {
@@ -125,7 +45,7 @@ impl Scan {
     }
 
     pub(crate) async fn current(&self) -> Result<Arc<Current>> {
-        self.pin.current(self.request.needs.current, &self.metrics).await
+        self.table.current(self.request.needs.current, &self.env).await
     }
 
     fn keep(&self, versions: &[Version]) -> Result<Vec<usize>> {
@@ -136,28 +56,30 @@ impl Scan {
     }
 
     pub(super) async fn list(&self) -> Result<Listed> {
-        let Request { needs, selection, .. } = &*self.request;
+        let Request { needs, selection, truncated_tables, .. } = &*self.request;
         let of_current = Fields::METADATA_LOG | Fields::TABLE_UUID | Fields::LAST_UPDATED;
-        let current = self.pin.current(of_current, &self.metrics).await?;
-        let fetcher = Fetcher::new(&self.pin, &current, needs.each, &self.metrics);
-        let links = Fetcher::new(&self.pin, &current, Fields::METADATA_LOG, &self.metrics);
-        let walk = if self.pin.context.options.all_history {
-            let unlogged =
-                Unlogged::new(Fetcher::new(&self.pin, &current, Fields::empty(), &self.metrics));
+        let current = self.table.current(of_current, &self.env).await?;
+        let fetcher = Fetcher::new(&self.table, &current, needs.each, &self.env);
+        let links = fetcher.for_fields(Fields::METADATA_LOG);
+        let walk = if self.env.options.all_history {
+            let unlogged = Unlogged::new(fetcher.for_fields(Fields::empty()));
             let horizon =
                 selection.as_ref().map(|selection| selection.horizon()).unwrap_or_default();
             let mut walk = Walk::start(&current, Some(&unlogged)).await?;
-            walk.follow(&links, &unlogged, horizon, |found| self.prefetch(&fetcher, found)).await?;
+            walk.follow(&links, &unlogged, horizon, |found| self.warm_cache(&fetcher, found))
+                .await?;
             walk
         } else {
             Walk::start(&current, None).await?
         };
-        let versions: Vec<Version> = walk.versions.iter().rev().cloned().collect();
+        let versions: Vec<Version> = walk.versions.into_iter().rev().collect();
         let kept = self.keep(&versions)?;
-        self.metrics.versions_listed.add(versions.len());
-        self.metrics.versions_skipped.add(versions.len() - kept.len());
+        self.env.metrics.versions_listed.add(versions.len());
+        self.env.metrics.versions_skipped.add(versions.len() - kept.len());
         self.report_unlogged(&versions, &kept)?;
-        self.warn_if_filter_reaches_too_far(&links, walk.versions, kept.len()).await;
+        if selection.as_ref().is_some_and(|it| it.reaches_before(&versions[0], kept.len())) {
+            warn_if_truncated(&links, &versions, truncated_tables.as_deref()).await;
+        }
         Ok(Listed { versions, kept, fetcher })
     }
 
@@ -169,10 +91,10 @@ impl Scan {
         if count == 0 {
             return Ok(());
         }
-        let options = &self.pin.context.options;
+        let options = &self.env.options;
         let problem = format!(
             "the log of {} skips {count} version(s), going by the numbers in its file names{}",
-            self.pin.source,
+            self.table.source,
             if options.all_history {
                 ", and their files were not found"
             } else {
@@ -183,31 +105,31 @@ impl Scan {
             let remedy = "SET iceberg.missing_files = 'null' goes on without them";
             return Err(Error::new(ErrorKind::FileNotFound, format!("{problem}. {remedy}")));
         }
-        self.pin.context.warn(problem);
+        self.env.warn(problem);
         Ok(())
     }
 
-    /// Logs can only be followed one after another, so their versions are fetched meanwhile.
-    /// A failure is left for the read that needs the version to meet.
-    fn prefetch(&self, fetcher: &Arc<Fetcher>, found: &[Version]) {
+    /// Logs can only be followed one after another, so their versions are fetched into the cache
+    /// meanwhile. A failure is left for the read that needs the version to meet.
+    fn warm_cache(&self, fetcher: &Arc<Fetcher>, found: &[Version]) {
         let each = self.request.needs.each;
         let is_small = !each.is_empty() && !each.intersects(Fields::BULK | Fields::SCHEMAS);
-        let mut tasks = self.prefetches.lock();
         if !is_small
-            || tasks.len() > MAX_PREFETCHED
+            || found.first().is_none_or(|newest| newest.position < -MAX_WARMED)
             || self.request.selection.as_ref().is_some_and(|s| s.is_limited())
         {
             return;
         }
         // The oldest is the link to the next log, and is read for both purposes at once.
-        for index in
-            self.keep(found).unwrap_or_default().into_iter().filter(|index| index + 1 < found.len())
-        {
-            let (fetcher, version) = (Arc::clone(fetcher), found[index].clone());
-            tasks.push(SpawnedTask::spawn(async move {
-                drop(fetcher.fetch_ahead(&version, fetcher.least_allowance()).await)
-            }));
-        }
+        let kept = self
+            .keep(found)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|index| index + 1 < found.len());
+        let versions = kept.map(|index| found[index].clone()).collect();
+        // No one waits for these reads, so none of them is ever needed now.
+        let reads = fetcher.fetch_all(versions, self.env.priority.ahead());
+        self.warming.lock().push(SpawnedTask::spawn(reads.for_each(|_| async {})));
     }
 
     /// The kept versions, with the fields that the scan needs of each.
@@ -218,12 +140,22 @@ impl Scan {
             let kept = kept.into_iter().map(|index| versions[index].clone()).collect::<Vec<_>>();
             Ok::<_, Error>(match scan.request.needs.each.is_empty() {
                 true => futures::stream::iter(kept)
-                    .map(|version| Ok(Loaded { version, metadata: None, memory: None }))
+                    .map(|version| Ok(Loaded { version, metadata: None, lease: None }))
                     .boxed(),
                 false => scan.load(&fetcher, kept),
             })
         };
         futures::stream::once(stream).try_flatten().boxed()
+    }
+
+    async fn fetcher(&self, fields: Fields) -> Result<Arc<Fetcher>> {
+        let current = self.table.current(Fields::TABLE_UUID, &self.env).await?;
+        Ok(Fetcher::new(&self.table, &current, fields, &self.env))
+    }
+
+    /// Whether versions before this readable one are known to have existed.
+    pub(crate) async fn has_predecessors(&self, version: &Version) -> Result<bool> {
+        has_predecessors(&*self.fetcher(Fields::empty()).await?, version).await
     }
 
     /// Reads other fields than the scan's own from one version. `None` if it is missing.
@@ -232,38 +164,43 @@ impl Scan {
         version: &Version,
         fields: Fields,
     ) -> Result<Option<Arc<Metadata>>> {
-        let current = self.pin.current(Fields::TABLE_UUID, &self.metrics).await?;
-        Ok(match Fetcher::new(&self.pin, &current, fields, &self.metrics).fetch(version).await? {
-            Outcome::Found(metadata) => Some(metadata),
-            Outcome::Missing(_) => None,
-        })
+        let read =
+            self.fetcher(fields).await?.first_readable(std::slice::from_ref(version)).await?;
+        Ok(read.map(|(_, metadata)| metadata))
     }
 
-    /// Fetches `versions` in parallel, and yields them in order.
+    /// Fetches `versions` in parallel, and yields them in order. A missing one is reported.
     pub(super) fn load(
         self: &Arc<Self>,
         fetcher: &Arc<Fetcher>,
         versions: Vec<Version>,
     ) -> BoxStream<'static, Result<Loaded>> {
-        let window = Window::new(self, fetcher, versions);
-        futures::stream::try_unfold(window, |mut window| async move {
-            Ok(window.next().await?.map(|loaded| (loaded, window)))
-        })
-        .boxed()
+        let scan = Arc::clone(self);
+        let loaded = fetcher.fetch_all(versions, self.env.priority.clone()).map(move |fetched| {
+            let ((version, outcome), lease) = fetched?;
+            let metadata = match outcome {
+                Outcome::Found(metadata) => {
+                    scan.env.metrics.versions_read.add(1);
+                    Some(metadata)
+                }
+                Outcome::Missing(reason) => scan.report_missing(&version, reason).map(|()| None)?,
+            };
+            Ok(Loaded { version, metadata, lease: Some(lease) })
+        });
+        loaded.boxed()
     }
 
-    pub(super) fn missing(&self, version: &Version, reason: &'static str) -> Result<()> {
-        self.metrics.versions_missing.add(1);
-        let context = &self.pin.context;
-        if context.options.fail_on_missing {
+    fn report_missing(&self, version: &Version, reason: &'static str) -> Result<()> {
+        self.env.metrics.versions_missing.add(1);
+        if self.env.options.fail_on_missing {
             let problem = format!(
                 "a version is missing: {} {reason}; SET iceberg.missing_files = 'null' to go on without it",
                 version.file
             );
             return Err(Error::new(ErrorKind::FileNotFound, problem));
         }
-        context.engine.emit(&Event::MissingVersion {
-            table: self.pin.source.to_string(),
+        self.env.emit(&Event::MissingVersion {
+            table: self.table.source.to_string(),
             file: version.file.to_string(),
             reason,
         });

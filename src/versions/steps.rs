@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
-use super::scan::Listed;
-use super::{Loaded, Scan, Version};
+use super::scan::{Listed, Scan};
+use super::version::{Loaded, Version};
 use crate::error::{Error, Result};
 use crate::metadata::Metadata;
 

@@ -4,80 +4,62 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::events::ALL_HISTORY_REMEDY;
 use super::fetch::Fetcher;
-use super::log::{commit_number, oldest_readable, predecessors};
-use super::names::Name;
-use super::{Event, Scan, Version};
+use super::version::{Version, commit_number};
 use crate::error::Result;
 use crate::metadata::{Fields, Metadata};
+use crate::open::{Name, predecessors};
+use crate::runtime::{ALL_HISTORY_REMEDY, Event};
 use crate::storage::file_name;
 
 /// The summary names this many tables, and counts the rest.
 const TABLES_NAMED: usize = 5;
 
-impl Scan {
-    /// Whether this readable version's name or content shows that there were versions before it.
-    pub(crate) async fn has_predecessors(&self, version: &Version) -> Result<bool> {
-        // Writers count from 0 or from 1.
-        if Name::of_file(file_name(&version.file)).and_then(Name::commit_number) >= Some(2) {
-            return Ok(true);
-        }
-        let fields = Fields::METADATA_LOG
-            | Fields::SNAPSHOT_LOG
-            | Fields::SNAPSHOTS
-            | Fields::LAST_SEQUENCE_NUMBER;
-        let metadata = self.also_read(version, fields).await?;
-        Ok(metadata.is_none_or(|metadata| shows_earlier_commits(&metadata, &version.file)))
+/// Whether a readable version's name or content shows that there were versions before it.
+pub(super) async fn has_predecessors(fetcher: &Fetcher, version: &Version) -> Result<bool> {
+    // Writers count from 0 or from 1.
+    if Name::of_file(file_name(&version.file)).and_then(Name::commit_number) >= Some(2) {
+        return Ok(true);
     }
+    let fields = Fields::METADATA_LOG
+        | Fields::SNAPSHOT_LOG
+        | Fields::SNAPSHOTS
+        | Fields::LAST_SEQUENCE_NUMBER;
+    let read = fetcher.for_fields(fields).first_readable(std::slice::from_ref(version)).await?;
+    Ok(read.is_none_or(|(_, metadata)| shows_earlier_commits(&metadata, &version.file)))
+}
 
-    /// Reads nothing unless the query's filter on time reaches before `newest_first`'s oldest version.
-    pub(super) async fn warn_if_filter_reaches_too_far(
-        &self,
-        links: &Arc<Fetcher>,
-        newest_first: Vec<Version>,
-        kept: usize,
-    ) {
-        let selection = self.request.selection.as_ref();
-        if !selection
-            .zip(newest_first.last())
-            .is_some_and(|(it, oldest)| it.reaches_before(oldest, kept))
-        {
-            return;
+/// For a filter on time that reaches before the first of `versions`. `links` fetches their logs. A
+/// scan of a whole catalog gives the place where it `gathers` such tables.
+pub(super) async fn warn_if_truncated(
+    links: &Arc<Fetcher>,
+    versions: &[Version],
+    gathers: Option<&TruncatedTables>,
+) {
+    let (env, table) = (&links.env, links.table.source.to_string());
+    match (truncation(links, versions).await, gathers) {
+        (Ok(None), _) => {}
+        (Ok(Some((_, may_help))), Some(all)) => all.0.lock().push((table, may_help)),
+        (Ok(Some((known_since_ms, all_history_may_help))), None) => {
+            env.emit_once(&Event::TruncatedHistory { table, known_since_ms, all_history_may_help })
         }
-        let (context, table) = (&self.pin.context, self.pin.source.to_string());
-        match (self.truncation(links, newest_first).await, &self.request.truncated_tables) {
-            (Ok(None), _) => {}
-            (Ok(Some((_, may_help))), Some(all)) => all.0.lock().push((table, may_help)),
-            (Ok(Some((known_since_ms, all_history_may_help))), None) => {
-                context.emit_once(&Event::TruncatedHistory { table, known_since_ms, all_history_may_help })
-            }
-            // The rows may not need that file, so this does not fail the query.
-            (Err(error), _) => context.warn(format!(
-                "cannot tell whether the history of {table} reaches as far back as the time filter: {error}"
-            )),
-        }
+        // The rows may not need that file, so this does not fail the query.
+        (Err(error), _) => env.warn(format!(
+            "cannot tell whether the history of {table} reaches as far back as the time filter: {error}"
+        )),
     }
+}
 
-    /// If history is truncated: since when it is known, and whether `history = 'all'` may find more.
-    async fn truncation(
-        &self,
-        links: &Arc<Fetcher>,
-        newest_first: Vec<Version>,
-    ) -> Result<Option<(i64, bool)>> {
-        let Some(first_listed) = newest_first.last().cloned() else { return Ok(None) };
-        let Some((oldest, metadata)) = oldest_readable(Arc::clone(links), newest_first).await?
-        else {
-            return Ok(None);
-        };
-        if oldest.position == first_listed.position && !self.has_predecessors(&oldest).await? {
-            return Ok(None);
-        }
-        let logs_more = predecessors(&metadata, &oldest.file).count() as i64
-            > oldest.position - first_listed.position;
-        let may_help = logs_more || commit_number(&first_listed.file) > Some(1);
-        Ok(Some((oldest.timestamp_ms, may_help && !self.pin.context.options.all_history)))
+/// If history is truncated: since when it is known, and whether `history = 'all'` may find more.
+async fn truncation(links: &Arc<Fetcher>, versions: &[Version]) -> Result<Option<(i64, bool)>> {
+    let Some((oldest, metadata)) = links.first_readable(versions).await? else { return Ok(None) };
+    let missing_before = oldest.position - versions[0].position;
+    if missing_before == 0 && !has_predecessors(links, &oldest).await? {
+        return Ok(None);
     }
+    let logs_more = predecessors(&metadata, &oldest.file).count() as i64 > missing_before;
+    let may_help = logs_more || commit_number(&versions[0].file) > Some(1);
+    Ok(Some((oldest.timestamp_ms, may_help && !links.env.options.all_history)))
 }
 
 /// Some catalogs keep no `metadata-log`, so snapshots count as evidence too. A table's first file has

@@ -8,12 +8,11 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 use super::fetch::Fetcher;
-use super::log::commit_number;
+use super::version::commit_number;
 use crate::error::Result;
 use crate::metadata::LogEntry;
+use crate::runtime::ReadAhead;
 use crate::storage::file_name;
-
-const FILES_AT_ONCE: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct Unlogged {
@@ -40,13 +39,18 @@ impl Unlogged {
         let folder = neighbour.strip_suffix(file_name(neighbour)).unwrap_or_default();
         let files: Vec<Arc<str>> =
             names.range(numbers).rev().map(|(_, name)| format!("{folder}{name}").into()).collect();
-        let entries = futures::stream::iter(files)
-            .map(|file| async move {
-                let time = self.fetcher.time_of_unlogged(&file).await?;
+        let fetcher = Arc::clone(&self.fetcher);
+        let read = move |file: Arc<str>, lease| {
+            let fetcher = Arc::clone(&fetcher);
+            async move {
+                let time = fetcher.time_of_unlogged(&file, &lease).await?;
                 Ok(time.map(|timestamp_ms| LogEntry { timestamp_ms, file }))
-            })
-            .buffered(FILES_AT_ONCE)
-            .try_filter_map(|entry| async { Ok(entry) });
+            }
+        };
+        let ahead = ReadAhead { most_at_once: 32, ..self.fetcher.read_ahead() };
+        let entries = ahead
+            .of(&self.fetcher.env, files, read)
+            .try_filter_map(|(entry, _)| async { Ok(entry) });
         entries.take(most).try_collect().await
     }
 
@@ -58,7 +62,7 @@ impl Unlogged {
             }
             Err(error) => {
                 let warning = format!("could not look for versions that no log names: {error}");
-                self.fetcher.context().warn(warning);
+                self.fetcher.env.warn(warning);
                 BTreeMap::new()
             }
         }

@@ -75,8 +75,6 @@ async fn faults_end_in_the_right_rows_or_a_clear_error() {
         for setting in ["timeout_ms = 1000", "cache_bytes = 0"] {
             db.set(setting).await;
         }
-        // Planning a scan applies the size, which empties the cache.
-        db.rows(&format!("EXPLAIN {sql}")).await;
         db.set("cache_bytes = '1MiB'").await;
         *rng.lock() = Rng(seed);
         healthy.store(false, SeqCst);

@@ -43,6 +43,13 @@ pub(super) fn is_google(properties: &Properties) -> bool {
     }
 }
 
+pub(super) fn base_uri(properties: &Properties) -> Result<&str> {
+    properties
+        .get("uri")
+        .map(|uri| uri.trim_end_matches('/'))
+        .ok_or_else(|| Error::config("a REST catalog needs a uri"))
+}
+
 fn bearer(token: &str) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| {
         Error::config("the token holds a character that an HTTP header cannot have")
@@ -161,7 +168,7 @@ fn oauth(properties: &Properties) -> Result<Scheme> {
     };
     let url = match properties.first(&["oauth2-server-uri", "auth.oauth2.token_url"]) {
         Some(url) => url.to_owned(),
-        None => format!("{}/v1/oauth/tokens", super::base_uri(properties)?),
+        None => format!("{}/v1/oauth/tokens", base_uri(properties)?),
     };
     let form = [
         ("grant_type", Some("client_credentials")),

@@ -12,11 +12,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use self::auth::Auth;
+use self::auth::{Auth, base_uri};
 use super::common::{no_pointer, no_such_table};
 use super::http::{Http, PageKeys, Reply, all_pages};
 use super::{Catalog, ListedTable, TablePointer};
 use crate::error::{Error, Result};
+use crate::runtime::Lease;
 use crate::storage::Properties;
 
 /// Everything but RFC 3986's unreserved characters.
@@ -123,8 +124,9 @@ impl Rest {
         };
         let query =
             client.get("warehouse").map(|warehouse| format!("?warehouse={}", escape(warehouse)));
-        let reply =
-            rest.get(format!("{}/v1/config{}", base_uri(client)?, query.unwrap_or_default())).await;
+        let reply = rest
+            .get(format!("{}/v1/config{}", base_uri(client)?, query.unwrap_or_default()), None)
+            .await;
         let config: Config = reply
             .and_then(Reply::ok)
             .and_then(|reply| reply.json())
@@ -135,14 +137,16 @@ impl Rest {
         Ok(rest)
     }
 
-    async fn get(&self, url: String) -> Result<Reply> {
+    async fn get(&self, url: String, lease: Option<&Lease>) -> Result<Reply> {
         let mut rejected = None;
         loop {
             let authorization = self.auth.header(&self.http, rejected.as_ref()).await?;
             let mut headers = self.headers.clone();
             headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
-            let mut reply =
-                self.http.send(self.http.client.get(&url).headers(headers).build()).await?;
+            let mut reply = self
+                .http
+                .send_counted(self.http.client.get(&url).headers(headers).build(), lease)
+                .await?;
             if matches!(reply.status.as_u16(), 401 | 419)
                 && rejected.is_none()
                 && self.auth.can_renew()
@@ -158,11 +162,11 @@ impl Rest {
     }
 
     /// Gets `path` under `/v1/{prefix}/namespaces`.
-    async fn resource(&self, path: String) -> Result<Reply> {
+    async fn resource(&self, path: String, lease: Option<&Lease>) -> Result<Reply> {
         let prefix =
             self.properties.get("prefix").map(|prefix| format!("{}/", prefix.trim_matches('/')));
         let base = base_uri(&self.properties)?;
-        self.get(format!("{base}/v1/{}namespaces{path}", prefix.unwrap_or_default())).await
+        self.get(format!("{base}/v1/{}namespaces{path}", prefix.unwrap_or_default()), lease).await
     }
 
     /// The reply, if it is a success. The server's settings may hold secrets too.
@@ -182,13 +186,6 @@ impl Rest {
     }
 }
 
-fn base_uri(properties: &Properties) -> Result<&str> {
-    properties
-        .get("uri")
-        .map(|uri| uri.trim_end_matches('/'))
-        .ok_or_else(|| Error::config("a REST catalog needs a uri"))
-}
-
 #[async_trait]
 impl Catalog for Rest {
     async fn list_namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>> {
@@ -198,7 +195,7 @@ impl Catalog for Rest {
             format!("parent={}&", self.namespace(parent)?)
         };
         let page = |token: String| async move {
-            let reply = self.resource(format!("?{filter}{}", self.page(&token))).await?;
+            let reply = self.resource(format!("?{filter}{}", self.page(&token)), None).await?;
             // A server without nesting does not find `parent`, or calls it a bad request. One that
             // has sent a first page has nesting.
             let has_no_children = says_absent(&reply, &NO_NAMESPACE)
@@ -222,7 +219,8 @@ impl Catalog for Rest {
     async fn list_tables(&self, namespace: &[String]) -> Result<Vec<ListedTable>> {
         let namespace = &self.namespace(namespace)?;
         let page = |token: String| async move {
-            let reply = self.resource(format!("/{namespace}/tables?{}", self.page(&token))).await?;
+            let reply =
+                self.resource(format!("/{namespace}/tables?{}", self.page(&token)), None).await?;
             if says_absent(&reply, &NO_NAMESPACE) {
                 return Err(no_such_table());
             }
@@ -234,6 +232,17 @@ impl Catalog for Rest {
     }
 
     async fn load_table(&self, namespace: &[String], name: &str) -> Result<TablePointer> {
+        self.load(namespace, name, None).await
+    }
+}
+
+impl Rest {
+    pub(super) async fn load(
+        &self,
+        namespace: &[String],
+        name: &str,
+        lease: Option<&Lease>,
+    ) -> Result<TablePointer> {
         if namespace.is_empty() {
             return Err(no_such_table());
         }
@@ -242,7 +251,7 @@ impl Catalog for Rest {
             self.namespace(namespace)?,
             segment(escape(name))?
         );
-        let reply = self.resource(path).await?;
+        let reply = self.resource(path, lease).await?;
         if says_absent(&reply, &NO_TABLE) || says_absent(&reply, &NO_NAMESPACE) {
             return Err(no_such_table());
         }

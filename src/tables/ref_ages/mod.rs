@@ -104,12 +104,12 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
             tracker.advance(current.metadata.last_updated_ms, Some(&current.metadata));
         }
         with_retention(&scan, &current.metadata, tracker)
-            .map_err(|error| current.target.file.blame(error))
+            .map_err(|error| current.target.file.with_path(error))
     })
 }
 
 fn with_retention(scan: &Scan, metadata: &Metadata, tracker: Tracker) -> Result<Vec<Row>> {
-    let expiry = Expiry::new(metadata, scan.pin.context.now_ms);
+    let expiry = Expiry::new(metadata, scan.env.now_ms);
     let kept_for_main = scan
         .wants(&["pinned_snapshots", "oldest_pinned_at"])
         .then(|| expiry.kept_for_main())

@@ -1,0 +1,25 @@
+//! A name or a location to one table as one statement sees it, and where its recorded paths lie.
+//!
+//! A [`Source`] says which table. A statement's [`OpenTables`] gives every scan of it the same
+//! [`OpenTable`], which finds the current metadata file once and reads it once.
+
+mod folder;
+mod hint;
+mod locate;
+mod logs;
+mod names;
+mod newest;
+mod read;
+mod read_range;
+mod source;
+mod table;
+mod tables;
+
+pub(crate) use locate::Target;
+pub(crate) use logs::{CLOCK_SKEW_MS, predecessors};
+pub(crate) use names::{Name, suggests_file};
+pub(crate) use read::Reader;
+pub(crate) use read_range::ReadRange;
+pub(crate) use source::{Source, Subject};
+pub(crate) use table::{Current, Needs, OpenTable};
+pub(crate) use tables::OpenTables;

@@ -1,0 +1,19 @@
+//! The `TableProvider` and the `ExecutionPlan` of every virtual table, and what is pushed down to them.
+
+mod all_tables;
+mod exec;
+mod horizon;
+mod optimizer;
+mod partition;
+mod provider;
+mod pushdown;
+mod relation;
+mod scan_plan;
+mod session_env;
+mod statement;
+mod statement_exec;
+
+pub(crate) use optimizer::ShareAndNarrowScans;
+pub(crate) use provider::HistoryTable;
+pub(crate) use relation::Relation;
+pub(crate) use session_env::SessionEnv;

@@ -1,0 +1,97 @@
+//! The provider of any virtual table. It holds a name or a location and no metadata, so a view sees
+//! the newest version each time.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::exec::HistoryExec;
+use super::pushdown::Stage;
+use super::relation::Relation;
+use super::scan_plan::ScanPlan;
+use super::session_env::SessionEnv;
+use crate::open::Subject;
+
+/// Gives what a subject means to the session that scans it.
+type Rebind = Box<dyn Fn(&Subject, &dyn Session) -> Result<Subject> + Send + Sync>;
+
+pub(crate) struct HistoryTable {
+    relation: Relation,
+    /// The settings of the session that made it. Those of a session that scans it come first.
+    made_with: Arc<SessionEnv>,
+    /// It was made without a session, and keeps its settings in any.
+    has_own_settings: bool,
+    rebind: OnceLock<Rebind>,
+}
+
+impl HistoryTable {
+    pub(crate) fn new(relation: Relation, made_with: Arc<SessionEnv>) -> Self {
+        Self { relation, made_with, has_own_settings: false, rebind: OnceLock::new() }
+    }
+
+    pub(crate) fn with_own_settings(relation: Relation, settings: Arc<SessionEnv>) -> Self {
+        Self { has_own_settings: true, ..Self::new(relation, settings) }
+    }
+
+    /// A provider normally keeps the catalog that it was planned with, so that frames of two sessions
+    /// can be combined. This makes it ask `rebind` at each scan instead, as a view must.
+    pub(crate) fn rebind_with(
+        &self,
+        rebind: impl Fn(&Subject, &dyn Session) -> Result<Subject> + Send + Sync + 'static,
+    ) {
+        if !self.has_own_settings {
+            self.rebind.get_or_init(|| Box::new(rebind));
+        }
+    }
+}
+
+impl std::fmt::Debug for HistoryTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("HistoryTable").field(&self.relation).finish()
+    }
+}
+
+#[async_trait]
+impl TableProvider for HistoryTable {
+    fn schema(&self) -> SchemaRef {
+        self.relation.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match Stage::of_logical(filter, &self.relation) {
+            Some(_) => TableProviderFilterPushDown::Exact,
+            None => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut relation = self.relation.clone();
+        if let Some(rebind) = self.rebind.get() {
+            relation.subject = rebind(&relation.subject, state)?;
+        }
+        let of_session = SessionEnv::of(state.config_options()).filter(|_| !self.has_own_settings);
+        let settings =
+            of_session.map_or_else(|| Arc::clone(&self.made_with), |env| Arc::new(env.clone()));
+        let plan = ScanPlan::new(relation, state, projection, filters, limit)?;
+        Ok(Arc::new(HistoryExec::new(plan, &settings, of_session.is_none())))
+    }
+}

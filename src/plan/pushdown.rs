@@ -1,0 +1,284 @@
+//! Skips what a query's filters exclude, by evaluating them on what is known before any file is
+//! read: a catalog's names, a table's log, the list of kinds.
+//!
+//! This only prunes. The scan applies every filter again to the rows that it makes, so a filter that
+//! cannot be decided early is never lost, and fails only on a value that is in a row.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::{
+    SortColumn, SortOptions, filter_record_batch, lexsort_to_indices,
+};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, lit};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee, collect_columns};
+
+use super::horizon::{Bounded, lower_bound};
+use super::relation::{NAME_COLUMNS, Relation};
+use crate::tables::{Cell, Role, Shape, Time};
+use crate::versions::{Horizon, Selection, Version};
+
+/// The point of a scan at which a filter can be decided.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Namespace,
+    Table,
+    Version,
+    Kind,
+}
+
+impl Stage {
+    const ALL: [Self; 4] = [Self::Namespace, Self::Table, Self::Version, Self::Kind];
+
+    /// What is known at this stage, in the order of its columns.
+    fn roles(self) -> &'static [Role] {
+        match self {
+            Self::Namespace => &[Role::Namespace],
+            Self::Table => &[Role::Namespace, Role::TableName],
+            Self::Version => &[Role::Position, Role::Timestamp, Role::File],
+            Self::Kind => &[Role::Kind],
+        }
+    }
+
+    fn index_of(self, role: Role) -> Option<usize> {
+        self.roles().iter().position(|known| *known == role)
+    }
+
+    /// The stage's columns under `relation`'s names. No filter can name one that it lacks.
+    pub(super) fn schema(self, relation: &Relation) -> SchemaRef {
+        let field = |role: &Role| {
+            let own = relation.columns().find(|(_, its)| *its == Some(*role));
+            own.map_or_else(
+                || Field::new(format!("no {role:?}"), DataType::Null, true),
+                |(field, _)| field,
+            )
+        };
+        Arc::new(Schema::new(self.roles().iter().map(field).collect::<Vec<_>>()))
+    }
+
+    /// The first stage that has all of `columns`.
+    pub(super) fn with_columns(columns: &[&str], relation: &Relation) -> Option<Self> {
+        let roles: Vec<Role> =
+            columns.iter().map(|name| relation.role_of(name)).collect::<Option<_>>()?;
+        let has_roles = |stage: &Self| roles.iter().all(|role| stage.roles().contains(role));
+        Self::ALL.into_iter().find(has_roles).filter(|_| !roles.is_empty())
+    }
+
+    pub(super) fn of_logical(filter: &Expr, relation: &Relation) -> Option<Self> {
+        let needs_more = |node: &Expr| match node {
+            Expr::ScalarFunction(call) => Ok(call.func.as_async().is_some()),
+            Expr::ScalarSubquery(_)
+            | Expr::InSubquery(_)
+            | Expr::Exists(_)
+            | Expr::SetComparison(_) => Ok(true),
+            other => Ok(matches!(
+                other,
+                Expr::OuterReferenceColumn(..) | Expr::Placeholder(_) | Expr::ScalarVariable(..)
+            )),
+        };
+        if filter.is_volatile() || filter.exists(needs_more).unwrap_or(true) {
+            return None;
+        }
+        Self::with_columns(
+            &filter.column_refs().iter().map(|column| column.name()).collect::<Vec<_>>(),
+            relation,
+        )
+    }
+}
+
+/// DataFusion shows a time as a count of microseconds.
+fn readable(filter: &Expr) -> Result<String> {
+    let spell_out = |node: Expr| match node {
+        Expr::Literal(time @ ScalarValue::TimestampMicrosecond(..), _) => {
+            Ok(Transformed::yes(lit(time.cast_to(&DataType::Utf8).unwrap_or(time))))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    Ok(filter.clone().transform(spell_out)?.data.human_display().to_string())
+}
+
+/// The first `count` versions in some order.
+#[derive(Debug, Clone)]
+pub(super) struct Top {
+    /// Columns of [`Stage::Version`].
+    pub(super) order: Vec<(Role, SortOptions)>,
+    pub(super) count: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Pushdown {
+    /// Each over its stage's schema.
+    pub(super) filters: Vec<(Stage, Arc<dyn PhysicalExpr>)>,
+    /// The filters as `EXPLAIN` shows them.
+    pub(super) shown: Vec<String>,
+    pub(super) limit: Option<usize>,
+    pub(super) top: Option<Top>,
+    /// A filter is a constant other than true.
+    pub(super) keeps_nothing: bool,
+    /// A filter belongs to no stage, so nothing tells early how many rows will pass.
+    pub(super) has_row_filter: bool,
+}
+
+impl Pushdown {
+    pub(super) fn new(
+        relation: &Relation,
+        state: &dyn Session,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let mut pushdown = Self {
+            limit: limit.filter(|_| relation.table.shape == Shape::Versions),
+            ..Self::default()
+        };
+        for filter in filters {
+            let filter = unnormalize_col(filter.clone());
+            pushdown.shown.push(readable(&filter)?);
+            let Some(stage) = Stage::of_logical(&filter, relation) else {
+                // The optimizer can fold an accepted filter to a constant.
+                pushdown.keeps_nothing |=
+                    matches!(&filter, Expr::Literal(value, _) if *value != ScalarValue::from(true));
+                pushdown.has_row_filter = true;
+                pushdown.limit = None;
+                continue;
+            };
+            pushdown.filters.push((
+                stage,
+                state.create_physical_expr(filter, &DFSchema::try_from(stage.schema(relation))?)?,
+            ));
+        }
+        Ok(pushdown)
+    }
+
+    pub(super) fn at(&self, stage: Stage) -> impl Iterator<Item = &Arc<dyn PhysicalExpr>> {
+        self.filters.iter().filter(move |(at, _)| *at == stage).map(|(_, filter)| filter)
+    }
+
+    /// Whether each row of `batch` may pass the stage's filters.
+    fn mask(&self, stage: Stage, batch: &RecordBatch) -> BooleanArray {
+        let mut mask = BooleanBuffer::new_set(batch.num_rows());
+        for filter in self.at(stage) {
+            mask = &mask & &may_pass(filter, batch);
+        }
+        BooleanArray::new(mask, None)
+    }
+
+    /// For each row of some columns of text, whether it may pass the stage's filters.
+    pub(super) fn passes(&self, stage: Stage, columns: &[&[&str]]) -> Result<Vec<bool>> {
+        let arrays =
+            columns.iter().map(|values| Arc::new(StringArray::from(values.to_vec())) as ArrayRef);
+        let mask = self.mask(stage, &batch_of(arrays.collect())?);
+        Ok(mask.iter().map(|passed| passed == Some(true)).collect())
+    }
+
+    /// The only namespaces that can pass, if the filters name them.
+    pub(super) fn only_namespaces(&self) -> Option<Vec<String>> {
+        let filters = self.at(Stage::Namespace).chain(self.at(Stage::Table));
+        let found = filters.flat_map(LiteralGuarantee::analyze).find(|found| {
+            found.guarantee == Guarantee::In && found.column.name == NAME_COLUMNS[0].0
+        })?;
+        Some(
+            found
+                .literals
+                .iter()
+                .filter_map(|value| Some(value.try_as_str()??.to_owned()))
+                .collect(),
+        )
+    }
+
+    fn select(&self, versions: &[Version]) -> Result<Vec<usize>> {
+        let columns = vec![
+            i64::array(versions.iter().map(|version| Some(version.position)))?,
+            Time::array(versions.iter().map(|version| Some(Time(version.timestamp_ms))))?,
+            <Arc<str>>::array(versions.iter().map(|version| Some(Arc::clone(&version.file))))?,
+        ];
+        let log = batch_of(columns)?;
+        let mask = self.mask(Stage::Version, &log);
+        let passed = mask.iter().enumerate().filter(|(_, passed)| *passed == Some(true));
+        let kept: Vec<usize> =
+            passed.map(|(index, _)| index).take(self.limit.unwrap_or(usize::MAX)).collect();
+        let Some(Top { order, count }) = &self.top else { return Ok(kept) };
+
+        // Times step back and repeat, so the newest by time need not be the last. Position breaks ties.
+        let log = filter_record_batch(&log, &mask)?.slice(0, kept.len());
+        let tie_break = order.first().map(|(_, options)| (Role::Position, *options));
+        let column = |(role, options): &(Role, SortOptions)| {
+            Some(SortColumn {
+                values: Arc::clone(log.column(Stage::Version.index_of(*role)?)),
+                options: Some(*options),
+            })
+        };
+        let first = lexsort_to_indices(
+            &order.iter().chain(&tie_break).filter_map(column).collect::<Vec<_>>(),
+            Some(*count),
+        )?;
+        let mut kept: Vec<usize> = first.values().iter().map(|&row| kept[row as usize]).collect();
+        kept.sort_unstable();
+        Ok(kept)
+    }
+}
+
+/// A stage's columns. A compiled filter finds them by their index.
+fn batch_of(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)
+}
+
+/// The rows for which `filter` is true, or fails. A namespace may have no tables and a version no
+/// changes, so a failure here must not fail the query.
+fn may_pass(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> BooleanBuffer {
+    let rows = batch.num_rows();
+    let passed = filter.evaluate(batch).and_then(|passed| passed.into_array(rows));
+    match passed.as_ref().map(|passed| passed.as_boolean_opt()) {
+        Ok(Some(passed)) => passed.iter().map(|passed| passed == Some(true)).collect(),
+        Err(_) if rows > 1 => {
+            (0..rows).map(|row| may_pass(filter, &batch.slice(row, 1)).value(0)).collect()
+        }
+        _ => BooleanBuffer::new_set(rows),
+    }
+}
+
+impl Selection for Pushdown {
+    fn keep(&self, versions: &[Version]) -> crate::error::Result<Vec<usize>> {
+        Ok(self.select(versions)?)
+    }
+
+    fn horizon(&self) -> Horizon {
+        let bound = |role: Role, kind: Bounded| {
+            let column = Stage::Version.index_of(role)?;
+            self.at(Stage::Version).filter_map(|filter| lower_bound(filter, column, kind)).max()
+        };
+        Horizon {
+            timestamp_ms: bound(Role::Timestamp, Bounded::Time),
+            position: bound(Role::Position, Bounded::Integer),
+        }
+    }
+
+    fn reaches_before(&self, oldest: &Version, kept: usize) -> bool {
+        let is_on_time = |filter| {
+            collect_columns(filter)
+                .iter()
+                .any(|column| Some(column.index()) == Stage::Version.index_of(Role::Timestamp))
+        };
+        let has_the_newest = |top: &Top| {
+            let is_newest_first =
+                |(role, order): &(Role, SortOptions)| *role != Role::File && order.descending;
+            top.count == kept && top.order.first().is_some_and(is_newest_first)
+        };
+        let Horizon { timestamp_ms, position } = self.horizon();
+        self.at(Stage::Version).any(is_on_time)
+            && timestamp_ms < Some(oldest.timestamp_ms)
+            && position < Some(oldest.position)
+            && !self.top.as_ref().is_some_and(has_the_newest)
+    }
+
+    fn is_limited(&self) -> bool {
+        self.limit.is_some() || self.top.is_some()
+    }
+}

@@ -1,0 +1,154 @@
+//! What one statement, and one scan in it, reads with.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::budget::{Lender, Priority};
+use super::cache::Cache;
+use super::events::{Event, Listener};
+use super::metrics::Metrics;
+use super::options::Options;
+use super::shared::SessionRuntime;
+use crate::error::Result;
+use crate::storage::{AccessPolicy, Requests, Stores};
+
+/// Work on more bytes than this leaves the async threads. So does inflating any.
+pub(crate) const INLINE_BYTES: usize = 32 << 10;
+
+/// One statement's settings, stores, memory and warnings.
+#[derive(Debug)]
+pub(crate) struct QueryEnv {
+    pub(crate) options: Options,
+    pub(crate) now_ms: i64,
+    pub(crate) stores: Arc<Stores>,
+    /// The runtime's cache or, where the settings turn that off, one that ends with the statement.
+    cache: Arc<Cache>,
+    cache_outlives_query: bool,
+    lender: Lender,
+    cores: Arc<Semaphore>,
+    listener: Listener,
+    /// The text of each warning given so far.
+    warned: Mutex<HashSet<String>>,
+}
+
+impl QueryEnv {
+    /// Stores and the memory pool come from `host`, the environment that runs the statement.
+    pub(crate) fn new(
+        session: &SessionRuntime,
+        policy: &AccessPolicy,
+        listener: &Listener,
+        host: &RuntimeEnv,
+    ) -> Arc<Self> {
+        let SessionRuntime { runtime, options, .. } = session;
+        let shared_limit = session.is_shared.then_some(&runtime.requests);
+        let requests = Requests {
+            limits: [&session.requests].into_iter().chain(shared_limit).cloned().collect(),
+            concurrency: options.concurrency,
+            timeout: Duration::from_millis(options.timeout_ms),
+        };
+        let stores = Stores {
+            host: Arc::clone(&host.object_store_registry),
+            clients: Arc::clone(&runtime.clients),
+            requests: Arc::new(requests),
+            policy: policy.clone(),
+        };
+        let lender = Lender {
+            budget: Arc::clone(&runtime.budget),
+            limit: match host.memory_pool.memory_limit() {
+                MemoryLimit::Finite(pool) => runtime.budget.limit.min(pool / 4),
+                _ => runtime.budget.limit,
+            },
+            memory: MemoryConsumer::new("IcebergHistoryExec").register(&host.memory_pool),
+        };
+        let cache_outlives_query =
+            options.cache_bytes > 0 && runtime.cache.capacity() > 0 && !options.verify;
+        let cache = match cache_outlives_query {
+            true => Arc::clone(&runtime.cache),
+            false => Arc::new(Cache::new(Options::default().cache_bytes)),
+        };
+        Arc::new(Self {
+            options: *options,
+            now_ms: chrono::Utc::now().timestamp_millis(),
+            stores: Arc::new(stores),
+            cache,
+            cache_outlives_query,
+            lender,
+            cores: Arc::clone(&runtime.cores),
+            listener: listener.clone(),
+            warned: Mutex::default(),
+        })
+    }
+
+    /// The cache, if a file is worth putting there: a later statement may want it, or this one
+    /// `will_read_again`.
+    pub(crate) fn cache(&self, will_read_again: bool) -> Option<&Cache> {
+        (self.cache_outlives_query || will_read_again).then_some(&self.cache)
+    }
+
+    pub(super) fn lender(&self) -> &Lender {
+        &self.lender
+    }
+
+    /// Runs heavy `work` on a blocking thread, and light work here, which saves a thread switch.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        is_heavy: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        if !is_heavy {
+            return Ok(work());
+        }
+        let core = Arc::clone(&self.cores).acquire_owned().await;
+        // The permit goes with the work, which runs to its end even if the query is cancelled.
+        Ok(SpawnedTask::spawn_blocking(move || (work(), core).0).await?)
+    }
+
+    pub(crate) fn emit(&self, event: &Event) {
+        self.listener.emit(event);
+    }
+
+    /// Sends an event, unless another scan of this statement has sent the same.
+    pub(crate) fn emit_once(&self, event: &Event) {
+        if self.warned.lock().insert(event.to_string()) {
+            self.emit(event);
+        }
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        self.emit_once(&Event::Warning { message });
+    }
+}
+
+/// A statement's environment, with one scan's priority and metrics.
+#[derive(Debug, Clone)]
+pub(crate) struct ScanEnv {
+    query: Arc<QueryEnv>,
+    pub(crate) priority: Priority,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl ScanEnv {
+    /// For a scan whose rows are needed now.
+    pub(crate) fn new(query: &Arc<QueryEnv>, metrics: Metrics) -> Self {
+        Self { query: Arc::clone(query), priority: Priority::default(), metrics: Arc::new(metrics) }
+    }
+
+    pub(crate) fn with_priority(&self, priority: Priority) -> Self {
+        Self { priority, ..self.clone() }
+    }
+}
+
+impl std::ops::Deref for ScanEnv {
+    type Target = QueryEnv;
+
+    fn deref(&self) -> &QueryEnv {
+        &self.query
+    }
+}

@@ -1,0 +1,113 @@
+//! What a scan has to say besides its rows.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::error::Error;
+
+pub(crate) const ALL_HISTORY_REMEDY: &str = "; SET iceberg.history = 'all' looks for them";
+
+/// Something that a user may want to know about a running query.
+///
+/// Unless [`IcebergHistory::on_event`](crate::IcebergHistory::on_event) sets a listener, warnings
+/// go to the `log` crate.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// A version's file is gone, so the columns that need it are NULL.
+    #[non_exhaustive]
+    MissingVersion {
+        /// The table's name or location.
+        table: String,
+        /// The file, as the log records it.
+        file: String,
+        /// Why it counts as missing.
+        reason: &'static str,
+    },
+    /// A table or a namespace failed and was left out, of a listing or under
+    /// `iceberg.broken_tables = 'skip'`.
+    Skipped(Error),
+    /// Nothing says which file of a folder is current, and the one taken may be a failed commit.
+    #[non_exhaustive]
+    Guessed {
+        /// The file that was opened.
+        file: String,
+    },
+    /// A filter on `timestamp` reaches before the table's known history, and earlier versions
+    /// existed. A scan of `all_tables` gives one [`Warning`](Self::Warning) for all such tables.
+    #[non_exhaustive]
+    TruncatedHistory {
+        /// The table's name or location.
+        table: String,
+        /// The oldest readable version's time, in milliseconds since the epoch.
+        known_since_ms: i64,
+        /// `iceberg.history = 'all'` has somewhere else to look.
+        all_history_may_help: bool,
+    },
+    /// Any other reason why the answer may be wrong or incomplete.
+    #[non_exhaustive]
+    Warning {
+        /// What was noticed, for a person to read.
+        message: String,
+    },
+    /// A scan of `all_tables` has finished another table.
+    #[non_exhaustive]
+    Progress {
+        /// The tables finished.
+        done: usize,
+        /// The tables that the scan covers.
+        total: usize,
+    },
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MissingVersion { table, file, reason } => {
+                write!(f, "a version of {table} is missing: {file} {reason}")
+            }
+            Self::Skipped(error) => write!(f, "skipped: {error}"),
+            Self::Guessed { file } => {
+                write!(f, "guessed that {file} is current; it may be a failed commit")
+            }
+            Self::TruncatedHistory { table, known_since_ms, all_history_may_help } => {
+                let since = chrono::DateTime::from_timestamp_millis(*known_since_ms);
+                write!(
+                    f,
+                    "the time filter reaches before {}, where the known history of {table} begins. \
+                     Earlier versions existed, so the answer may be incomplete{}",
+                    since.unwrap_or_default(),
+                    if *all_history_may_help { ALL_HISTORY_REMEDY } else { "" }
+                )
+            }
+            Self::Warning { message } => f.write_str(message),
+            Self::Progress { done, total } => write!(f, "{done} of {total} tables"),
+        }
+    }
+}
+
+type Callback = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Where a session's events go.
+#[derive(Clone, Default)]
+pub(crate) struct Listener(Option<Callback>);
+
+impl Listener {
+    pub(crate) fn new(callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    pub(crate) fn emit(&self, event: &Event) {
+        match &self.0 {
+            Some(callback) => callback(event),
+            None if matches!(event, Event::Progress { .. }) => {}
+            None => log::warn!("{event}"),
+        }
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Listener")
+    }
+}

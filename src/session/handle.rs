@@ -1,0 +1,195 @@
+//! What a host can do with a session that has the extension.
+
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::error::Result;
+use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
+use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use datafusion::sql::parser::{ResetStatement, Statement};
+
+use super::catalog_list::scope_of;
+use super::inventing::Inventing;
+use super::registration::Registration;
+use super::schema::follow_catalogs;
+use super::{mistakes, rewrite, settings};
+use crate::catalog::Catalog;
+use crate::open::Source;
+use crate::plan::SessionEnv;
+use crate::runtime::{Event, Listener};
+
+/// A session with the history tables, as [`register`](crate::register) returns it. Clones are handles
+/// to the same session. A context that is derived from it starts with a copy of its settings and
+/// catalogs, and neither sees what the other changes afterwards.
+#[derive(Clone)]
+pub struct IcebergHistory {
+    ctx: SessionContext,
+}
+
+impl std::fmt::Debug for IcebergHistory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("IcebergHistory").finish_non_exhaustive()
+    }
+}
+
+impl IcebergHistory {
+    pub(super) fn of(ctx: &SessionContext) -> Self {
+        Self { ctx: ctx.clone() }
+    }
+
+    /// Runs one statement as `SessionContext::sql` does, with what that cannot offer: names of four
+    /// or more parts (`prod.analytics.trades.refs`), and listings that include attached catalogs.
+    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        self.sql_with_options(sql, SQLOptions::new()).await
+    }
+
+    /// As [`sql`](Self::sql), refusing the kinds of statement that `options` forbids.
+    pub async fn sql_with_options(&self, sql: &str, options: SQLOptions) -> Result<DataFrame> {
+        let state = self.ctx.state();
+        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        self.run(statement, options).await
+    }
+
+    /// As [`sql`](Self::sql), for a statement that is already parsed.
+    pub async fn execute(&self, statement: Statement) -> Result<DataFrame> {
+        self.run(statement, SQLOptions::new()).await
+    }
+
+    async fn run(&self, mut statement: Statement, options: SQLOptions) -> Result<DataFrame> {
+        // DataFusion resets only its own settings.
+        if let Statement::Reset(ResetStatement::Variable(variable)) = &statement
+            && let Some(name) = rewrite::setting_name(variable)
+        {
+            return self.ctx.sql_with_options(&settings::reset_statement(&name)?, options).await;
+        }
+        self.rewrite(&mut statement);
+        let state = self.ctx.state();
+        let references = state.resolve_table_references(&statement).unwrap_or_default();
+        if rewrite::lists_tables(&statement, &references) {
+            let session = SessionEnv::installed_in(state.config_options())?;
+            let env = session.for_query(state.runtime_env());
+            let listings = session.catalogs.all().map(|catalog| catalog.refresh_names(&env));
+            let failures = futures::future::join_all(listings).await;
+            failures.into_iter().flatten().for_each(|error| env.emit(&Event::Skipped(error)));
+        }
+        let plan = Inventing::Anything.during(async {
+            match state.statement_to_plan(statement).await {
+                Ok(plan) => mistakes::check_drop(&self.ctx, &plan).await.map(|()| plan),
+                Err(error) => Err(mistakes::explain(&self.ctx, references, error).await),
+            }
+        });
+        let plan = plan.await?;
+        options.verify_plan(&plan)?;
+        if let LogicalPlan::Ddl(DdlStatement::CreateView(_))
+        | LogicalPlan::Statement(logical_expr::Statement::Prepare(_)) = &plan
+            && let Some(registration) = Registration::of(&state)
+        {
+            follow_catalogs(&plan, &registration)?;
+        }
+        let inventing = match &plan {
+            LogicalPlan::Ddl(
+                DdlStatement::CreateCatalogSchema(_)
+                | DdlStatement::CreateCatalog(_)
+                | DdlStatement::CreateMemoryTable(_)
+                | DdlStatement::CreateView(_),
+            ) => Inventing::Nothing,
+            _ => Inventing::Anything,
+        };
+        inventing.during(self.ctx.execute_logical_plan(plan)).await
+    }
+
+    /// Rewrites `cat.ns.t.refs`, which DataFusion refuses, to `cat.ns."t$refs"`. For a host that
+    /// plans statements itself.
+    pub fn rewrite(&self, statement: &mut Statement) {
+        let normalize =
+            self.ctx.state_ref().read().config_options().sql_parser.enable_ident_normalization;
+        rewrite::shorten_names(statement, normalize);
+    }
+
+    /// Gives the table at `location`, a folder or a metadata file, a name. It reads nothing.
+    ///
+    /// If the session has, or later gets, a provider of its own under that name, data queries
+    /// reach that provider and `name.refs` reaches this table's history.
+    ///
+    /// # Errors
+    ///
+    /// If the location cannot be parsed, or the name's schema does not exist.
+    pub fn register_table(&self, name: impl Into<TableReference>, location: &str) -> Result<()> {
+        self.register_table_with_properties(name, location, &[])
+    }
+
+    /// As [`register_table`](Self::register_table), with storage properties such as `s3.endpoint`.
+    pub fn register_table_with_properties(
+        &self,
+        name: impl Into<TableReference>,
+        location: &str,
+        properties: &[(&str, &str)],
+    ) -> Result<()> {
+        let (name, state) = (name.into(), self.ctx.state());
+        let source = Source::at(location, properties.iter().copied().collect(), true)?;
+        SessionEnv::installed_in(state.config_options())?;
+        Inventing::Anything.apply(|| state.schema_for_ref(name.clone()))?;
+        scope_of(&state).into_iter().for_each(|scope| {
+            scope.names.insert(name.clone(), &scope.defaults, source.clone(), None)
+        });
+        Ok(())
+    }
+
+    fn change<T: Default>(&self, change: impl FnOnce(&mut SessionEnv) -> T) -> T {
+        let state = self.ctx.state_ref();
+        let changed = state.write().config_mut().options_mut().extensions.get_mut().map(change);
+        // The wrapped catalog list must know of it even if the context is dropped before its next use.
+        let registration = Registration::of(&*state.read());
+        registration.iter().for_each(|registration| drop(registration.current()));
+        changed.unwrap_or_default()
+    }
+
+    /// Attaches a catalog, or sets more of its properties. It does no I/O: a wrong property shows when
+    /// the catalog is first used.
+    ///
+    /// ```
+    /// # let ctx = datafusion::prelude::SessionContext::new();
+    /// let history = datafusion_iceberg_history::register(&ctx)?;
+    /// history.attach_catalog("prod", [("uri", "thrift://localhost:9083"), ("s3.region", "eu-west-1")]);
+    /// # Ok::<(), datafusion::error::DataFusionError>(())
+    /// ```
+    pub fn attach_catalog(
+        &self,
+        name: &str,
+        properties: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) {
+        let properties = properties.into_iter().collect();
+        self.change(|env| env.catalogs.set(name, &properties));
+    }
+
+    /// Attaches a catalog of your own, in place of any of that name. Storage properties can be
+    /// added afterwards with [`attach_catalog`](Self::attach_catalog).
+    pub fn attach_custom_catalog(&self, name: &str, catalog: Arc<dyn Catalog>) {
+        self.change(|env| env.catalogs.attach_custom(name, catalog));
+    }
+
+    /// Detaches a catalog and forgets its properties. Returns whether it was attached. Queries that
+    /// are already planned go on using it.
+    pub fn detach_catalog(&self, name: &str) -> bool {
+        self.change(|env| env.catalogs.detach(name))
+    }
+
+    /// Attaches the catalogs of `.pyiceberg.yaml` and of `PYICEBERG_CATALOG__*` variables.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or is not YAML.
+    #[cfg(feature = "pyiceberg-config")]
+    pub fn attach_pyiceberg_catalogs(&self) -> Result<()> {
+        for (name, properties) in crate::catalog::pyiceberg::catalogs()? {
+            self.attach_catalog(&name, properties.iter());
+        }
+        Ok(())
+    }
+
+    /// Sends the session's warnings and progress to `listener` instead of the `log` crate.
+    /// It is called from the query's tasks and from `SET`, and must neither block nor use the session.
+    pub fn on_event(&self, listener: impl Fn(&Event) + Send + Sync + 'static) {
+        self.change(|env| env.listener = Listener::new(listener));
+    }
+}

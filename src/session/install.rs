@@ -1,0 +1,91 @@
+//! Puts the extension's parts into a session's state.
+
+use std::sync::{Arc, Weak};
+
+use datafusion::catalog::{CatalogProviderList, MemoryCatalogProviderList, TableFunction};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::prelude::SessionConfig;
+use parking_lot::RwLock;
+
+use super::catalog_list::{CatalogList, unwrapped};
+use super::factory::{FILE_TYPE, Factory};
+use super::functions::{iceberg_property, table_functions};
+use super::names::{Names, default_place};
+use super::planner::{NamePlanner, RESOLVE_FUNCTION, ResolveName};
+use super::registration::Registration;
+use crate::plan::{SessionEnv, ShareAndNarrowScans};
+
+/// What one session gets.
+pub(super) struct Installation {
+    pub(super) env: SessionEnv,
+    pub(super) names: Arc<Names>,
+    pub(super) wraps_catalog_list: bool,
+}
+
+impl Installation {
+    pub(super) fn put_in_builder(self, mut builder: SessionStateBuilder) -> SessionStateBuilder {
+        let list = builder
+            .catalog_list()
+            .take()
+            .unwrap_or_else(|| Arc::new(MemoryCatalogProviderList::new()));
+        let list = self.configure(builder.config().get_or_insert_default(), list, Weak::new());
+        with_parts(builder).with_catalog_list(list)
+    }
+
+    pub(super) fn put_in_context(
+        self,
+        state: &mut SessionState,
+        owner: Weak<RwLock<SessionState>>,
+    ) {
+        // Only a builder can add an optimizer rule, and rebuilding forgets prepared statements.
+        if !state.table_functions().contains_key(RESOLVE_FUNCTION) {
+            let builder = SessionStateBuilder::new_from_existing(state.clone());
+            *state = with_parts(builder).with_session_id(state.session_id().to_owned()).build();
+        }
+        let list = Arc::clone(state.catalog_list());
+        let list = self.configure(state.config_mut(), list, owner);
+        state.register_catalog_list(list);
+    }
+
+    /// Returns the catalog list that the session is to have.
+    fn configure(
+        self,
+        config: &mut SessionConfig,
+        list: Arc<dyn CatalogProviderList>,
+        owner: Weak<RwLock<SessionState>>,
+    ) -> Arc<dyn CatalogProviderList> {
+        let Self { env, names, wraps_catalog_list } = self;
+        let current = (default_place(config.options()), Arc::new(env.clone()));
+        let registration = Arc::new(Registration::new(owner, wraps_catalog_list, current));
+        let mut list = unwrapped(list);
+        if wraps_catalog_list {
+            let (names, registration) = (Arc::clone(&names), Arc::clone(&registration));
+            list = Arc::new(CatalogList { host: list, names, registration });
+        }
+        registration.names_of(&list, || names);
+        config.set_extension(registration);
+        config.options_mut().extensions.insert(env);
+        list
+    }
+}
+
+/// Adds the parts that hold no state, unless a session that this one derives from has done so.
+fn with_parts(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let functions = builder.table_functions().get_or_insert_default();
+    if functions.contains_key(RESOLVE_FUNCTION) {
+        return builder;
+    }
+    for (name, function) in
+        table_functions().chain([(RESOLVE_FUNCTION.into(), Arc::new(ResolveName) as _)])
+    {
+        functions.insert(name.clone(), Arc::new(TableFunction::new(name, function)));
+    }
+    builder.scalar_functions().get_or_insert_default().push(Arc::new(iceberg_property()));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(NamePlanner));
+    let host = builder.table_factories().as_ref().and_then(|all| all.get(FILE_TYPE).cloned());
+    let rule: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(ShareAndNarrowScans);
+    builder
+        .with_table_factory(FILE_TYPE.into(), Arc::new(Factory { host }))
+        .with_physical_optimizer_rule(rule)
+}
