@@ -51,6 +51,7 @@ mod open;
 mod plan;
 mod runtime;
 mod session;
+mod snapshots;
 mod storage;
 mod tables;
 mod versions;

@@ -329,3 +329,48 @@ async fn the_recipe_on_file_sizes_has_the_first_snapshot_and_no_delete_files() {
     let recipe = page.split("```").find(|block| block.contains("AS bytes_per_file")).unwrap();
     assert_eq!(db.rows(&recipe["sql".len()..]).await, ["unknown|2|5", "536870912|2|100"]);
 }
+
+#[tokio::test]
+async fn pinned_snapshots_equal_a_plain_walk_on_random_forests() {
+    const HOUR: i64 = 3_600_000;
+    let now = chrono::Utc::now().timestamp_millis();
+    let mut pinned = 0;
+    for seed in 0..SEEDS {
+        let mut rng = Rng(seed);
+        // Each snapshot's parent, which may have expired, and its age in hours.
+        let count = 1 + rng.below(150);
+        let snapshots: Vec<(Option<usize>, i64)> = (0..count)
+            .map(|id| {
+                let back = 1 + if rng.one_in(6) { rng.below(20) } else { 0 };
+                (id.checked_sub(back), (count - id + rng.below(4)) as i64)
+            })
+            .collect();
+        // Each branch's head, least count and greatest age. The first is `main`.
+        let branches: Vec<_> = (0..20)
+            .map(|_| (rng.below(count), 1 + rng.below(12), rng.below(count) as i64))
+            .collect();
+        let kept = |&(head, least, max_age): &(usize, usize, i64)| -> Vec<usize> {
+            let line = std::iter::successors(Some(head), |id| snapshots[*id].0).enumerate();
+            line.take_while(|(n, id)| *n < least || snapshots[*id].1 <= max_age)
+                .map(|(_, id)| id)
+                .collect()
+        };
+        let (mut table, mut expected) = (Table::new(1), Vec::new());
+        table.version(1)["snapshots"] = (snapshots.iter().enumerate().rev())
+            .map(|(id, (parent, age))| json!({"snapshot-id": id, "parent-snapshot-id": parent, "timestamp-ms": now - age * HOUR}))
+            .collect();
+        for (index, branch) in branches.iter().enumerate() {
+            let name = if index == 0 { "main".into() } else { format!("n{index:02}") };
+            table.version(1)["refs"][name] = json!({"type": "branch", "snapshot-id": branch.0,
+                "min-snapshots-to-keep": branch.1, "max-snapshot-age-ms": branch.2 * HOUR + HOUR / 2});
+            let mut own = kept(branch);
+            own.retain(|id| !kept(&branches[0]).contains(id));
+            let oldest = own.iter().map(|id| now - snapshots[*id].1 * HOUR).min();
+            expected.push(json!({"pinned_snapshots": own.len(), "oldest_pinned_at": oldest}));
+            pinned += own.len();
+        }
+        let sql = "SELECT pinned_snapshots, oldest_pinned_at FROM t.ref_ages ORDER BY name";
+        assert_eq!(Db::with(&table).await.json(sql).await, expected, "seed {seed}");
+    }
+    assert!(pinned > 1000);
+}

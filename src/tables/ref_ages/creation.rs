@@ -1,6 +1,6 @@
 //! Bounds each ref's creation time by following refs through the versions, oldest first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::metadata::{Metadata, Ref};
 
@@ -48,13 +48,15 @@ impl Tracker {
         let now = metadata.refs();
         let survives =
             |name: &str, was: &Ref| now.get(name).is_some_and(|is| !was.is_replaced_by(is));
-        let vanished: Vec<_> = self
-            .refs
-            .iter()
-            .flatten()
-            .filter(|(name, (was, _))| !survives(name, was))
-            .map(|(_, old)| old)
-            .collect();
+        // The bounds of the refs that vanished, by their snapshot. In a gap, a ref may have moved as
+        // well as been renamed, so then they all count for any snapshot.
+        let key = |reference: &Ref| (!after_gap).then_some(reference.snapshot_id);
+        let mut vanished = HashMap::<Option<i64>, Creation>::new();
+        for (_, (was, bounds)) in
+            self.refs.iter().flatten().filter(|(name, (was, _))| !survives(name, was))
+        {
+            vanished.entry(key(was)).and_modify(|all| *all = all.or(*bounds)).or_insert(*bounds);
+        }
 
         let creation = |name: &str, is: &Ref| {
             if let Some(recorded_ms) = is.created_at_ms {
@@ -63,10 +65,7 @@ impl Tracker {
             let Some(before) = &self.refs else {
                 return Creation { earliest_ms: None, evidence: "before_history", ..unseen };
             };
-            // In a gap, a ref may have moved as well as been renamed.
-            let sources = (vanished.iter())
-                .filter(|(was, _)| after_gap || was.snapshot_id == is.snapshot_id)
-                .map(|(_, source)| *source);
+            let sources = vanished.get(&key(is)).copied().into_iter();
             let Some((_, known)) = before.get(name).filter(|(was, _)| !was.is_replaced_by(is))
             else {
                 let renamed = |bounds: Creation, source: Creation| Creation {

@@ -1,18 +1,18 @@
 //! `ref_ages`: one row a branch or tag, with bounds on its creation time and what it keeps alive.
 
 mod creation;
-mod expiry;
 
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 
 use self::creation::{Creation, Tracker};
-use self::expiry::{Expiry, Pinned};
 use super::Time;
 use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::error::Result;
 use crate::metadata::{Fields, Metadata, Ref};
+use crate::runtime::INLINE_BYTES;
+use crate::snapshots::{Expiry, KeptApart};
 use crate::versions::{Scan, Version};
 
 const RETENTION: Fields = Fields::SNAPSHOTS.union(Fields::PROPERTIES);
@@ -23,7 +23,7 @@ struct Row {
     committed_ms: Option<i64>,
     creation: Creation,
     expires_ms: Option<i64>,
-    pinned: Pinned,
+    pinned: KeptApart,
 }
 
 pub(super) fn table() -> VirtualTable {
@@ -98,21 +98,29 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
                         tracker.advance(entry.timestamp_ms, None);
                     }
                 }
-                tracker.advance(loaded.version.timestamp_ms, loaded.metadata.as_deref());
+                let is_heavy = loaded.is_heavy();
+                let advance = move || {
+                    tracker.advance(loaded.version.timestamp_ms, loaded.metadata.as_deref());
+                    tracker
+                };
+                tracker = scan.env.compute(is_heavy, advance).await?;
             }
         } else {
             tracker.advance(current.metadata.last_updated_ms, Some(&current.metadata));
         }
-        with_retention(&scan, &current.metadata, tracker)
-            .map_err(|error| current.target.file.with_path(error))
+        let (for_rows, metadata) = (Arc::clone(&scan), Arc::clone(&current.metadata));
+        let is_heavy = metadata.size_in_memory > INLINE_BYTES;
+        let rows =
+            scan.env.compute(is_heavy, move || with_retention(&for_rows, &metadata, tracker));
+        rows.await?.map_err(|error| current.target.file.with_path(error))
     })
 }
 
 fn with_retention(scan: &Scan, metadata: &Metadata, tracker: Tracker) -> Result<Vec<Row>> {
     let expiry = Expiry::new(metadata, scan.env.now_ms);
-    let kept_for_main = scan
+    let apart_from_main = scan
         .wants(&["pinned_snapshots", "oldest_pinned_at"])
-        .then(|| expiry.kept_for_main())
+        .then(|| expiry.apart_from_main())
         .transpose()?;
     let row = |(name, (reference, creation)): (String, (Ref, Creation))| {
         Ok(Row {
@@ -122,9 +130,9 @@ fn with_retention(scan: &Scan, metadata: &Metadata, tracker: Tracker) -> Result<
             } else {
                 None
             },
-            pinned: kept_for_main
+            pinned: apart_from_main
                 .as_ref()
-                .map(|main| expiry.pinned(&name, &reference, main))
+                .map(|kept_apart| kept_apart(&name, &reference))
                 .transpose()?
                 .unwrap_or_default(),
             name,
