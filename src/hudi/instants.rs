@@ -93,6 +93,11 @@ impl Instant {
         })
     }
 
+    /// When it completed, where that is recorded, in the form that [`comparable`] gives.
+    pub(super) fn finished(&self) -> String {
+        comparable(self.completion.as_ref().unwrap_or(&self.requested))
+    }
+
     /// One instant for the files of all its states, in order of requested time.
     pub(super) fn merge(files: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut instants = BTreeMap::<(String, bool, &str), Self>::new();

@@ -2,13 +2,18 @@
 
 mod config;
 mod contents;
+mod coverage;
 mod instants;
+mod lookups;
 mod reconcile;
+mod report;
+mod row;
 mod table;
 mod visibility;
 mod xtable;
 
 pub(crate) use instants::State;
-pub(crate) use reconcile::{Reconciler, Row};
+pub(crate) use reconcile::Reconciler;
+pub(crate) use row::Row;
 pub(crate) use table::{Files, HudiTable};
 pub(crate) use xtable::IcebergSide;

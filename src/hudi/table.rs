@@ -38,7 +38,7 @@ impl Files {
 
 impl HudiTable {
     /// `None` if `base` has no `.hoodie/hoodie.properties`.
-    pub(crate) async fn open(base: &Object) -> Result<Option<Self>> {
+    pub(crate) async fn open(base: &Object, env: &ScanEnv) -> Result<Option<Self>> {
         let hoodie = base.join(".hoodie");
         let file = hoodie.join("hoodie.properties");
         let Some(bytes) = file.read_small(MAX_PROPERTIES_BYTES, |_| Ok(())).await? else {
@@ -54,9 +54,10 @@ impl HudiTable {
             .timeline_folder
             .as_ref()
             .map_or_else(|| hoodie.clone(), |name| hoodie.join(name));
-        let files = folder.list().await?.files.into_iter().filter_map(|(name, modified)| {
+        let has_completion_times = config.timeline_folder.is_some();
+        let files = folder.list().await?.files.into_iter().filter_map(move |(name, modified)| {
             let mut instant = Instant::parse(&name)?;
-            if config.timeline_folder.is_some() && instant.state == State::Completed {
+            if has_completion_times && instant.state == State::Completed {
                 // As Hudi does for a name of layout 1 in a timeline of layout 2.
                 instant
                     .completion
@@ -64,7 +65,7 @@ impl HudiTable {
             }
             Some(instant)
         });
-        let instants = Instant::merge(files);
+        let instants = env.compute(true, move || Instant::merge(files)).await?;
         Ok(Some(Self { timeline: Timeline { config, instants }, folder }))
     }
 

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::instants::{Instant, writes_data};
-use super::reconcile::{Matched, Reconciler, Row};
-use super::table::Files;
+use super::lookups::{Lookups, REWRITES};
+use super::reconcile::{Matched, Reconciler};
+use super::row::Row;
 use super::xtable::{Generation, Named, Recorded};
-
-/// The actions that can fold log files into base files.
-const REWRITES: &[&str] = &["commit", "replacecommit"];
 
 impl<'a> Reconciler<'a> {
     /// The instant files that say which changes lie in log files, and which were compacted since.
@@ -33,14 +31,14 @@ impl<'a> Reconciler<'a> {
             && !(self.iceberg_decides() && self.iceberg.generation() == Generation::Early)
     }
 
-    pub(super) fn judge_visibility(&self, entry: &Matched, files: &Files, row: &mut Row) {
+    pub(super) fn judge_visibility(&self, entry: &Matched, known: &Lookups, row: &mut Row) {
         match entry.instant.action {
             "restore" => row.data_visible = Some(self.undo_reached_readers(entry)),
             // A rollback changes what readers see only if they saw its victim.
-            "rollback" if self.undoes_a_snapshot(entry.instant, files) => {
+            "rollback" if undoes_a_snapshot(entry.instant, known) => {
                 row.data_visible = Some(self.undo_reached_readers(entry))
             }
-            "deltacommit" if may_hide_logs(entry) => self.judge_logs(entry.instant, files, row),
+            "deltacommit" if may_hide_logs(entry) => self.judge_logs(entry.instant, known, row),
             action if writes_data(action) => row.data_visible = Some(entry.reached_iceberg()),
             _ => {}
         }
@@ -49,28 +47,14 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    fn undoes_a_snapshot(&self, rollback: &Instant, files: &Files) -> bool {
-        let Some(contents) = files.of(rollback) else { return false };
-        let mut named = self
-            .iceberg
-            .snapshots
-            .iter()
-            .filter_map(|snapshot| snapshot.sync()?.named.requested.as_ref());
-        named.any(|time| contents.rolled_back.contains(time))
-    }
-
-    fn judge_logs(&self, instant: &Instant, files: &Files, row: &mut Row) {
-        let Some(contents) = files.of(instant) else { return row.note(UNREAD) };
+    fn judge_logs(&self, instant: &Instant, known: &Lookups, row: &mut Row) {
+        let Some(contents) = known.files.of(instant) else { return row.note(UNREAD) };
         // A compaction takes in the logs that were complete when it was planned.
-        let later: Vec<_> = self
-            .rewrites_after(instant.completion.as_ref().unwrap_or(&instant.requested))
-            .filter_map(|entry| files.of(entry.instant))
-            .collect();
-        let hidden = contents
-            .logged
-            .iter()
-            .filter(|group| !later.iter().any(|rewrite| rewrite.rewritten.contains(*group)))
-            .count();
+        let completed = instant.completion.as_ref().unwrap_or(&instant.requested);
+        let is_hidden = |group: &&String| {
+            known.last_rewrite.get(group).is_none_or(|planned| *planned <= completed)
+        };
+        let hidden = contents.logged.iter().filter(is_hidden).count();
         row.data_visible = Some(hidden == 0);
         if hidden > 0 {
             row.note(format!("its changes to {hidden} file group(s) lie in log files, which Iceberg readers do not see until compaction"));
@@ -101,4 +85,10 @@ const UNREAD: &str = "without its file, it is unknown whether its changes lie in
 /// Some XTable revisions publish a log file's changes as deletion vectors.
 fn may_hide_logs(entry: &Matched) -> bool {
     entry.reached_iceberg() && !entry.snapshot.is_some_and(|snapshot| snapshot.adds_deletes)
+}
+
+fn undoes_a_snapshot(rollback: &Instant, known: &Lookups) -> bool {
+    let mut victims =
+        known.files.of(rollback).into_iter().flat_map(|contents| &contents.rolled_back);
+    victims.any(|time| known.in_snapshots.contains(time))
 }

@@ -133,11 +133,6 @@ impl Sync {
         });
         Some(Self::parse(&json.to_string()))
     }
-
-    /// Whether an out-of-band sync had taken in the instant with this time.
-    pub(super) fn includes(&self, time: &str, requested: &str) -> bool {
-        comparable(time) <= self.last && !self.pending.contains(&comparable(requested))
-    }
 }
 
 #[derive(Debug)]
@@ -183,6 +178,8 @@ pub(crate) struct IcebergSide {
     pub(super) property: Option<Result<Sync, String>>,
     /// The user opened a metadata file, which need not be the newest.
     pub(super) is_pinned: bool,
+    /// That of the newest sync.
+    generation: Generation,
 }
 
 impl IcebergSide {
@@ -198,7 +195,10 @@ impl IcebergSide {
         let snapshots = others
             .chain(ancestors.iter().rev().map(|snapshot| Recorded::new(snapshot, true)))
             .collect();
-        Self { snapshots, property: Sync::of_properties(metadata), is_pinned }
+        let property = Sync::of_properties(metadata);
+        let side = Self { snapshots, property, is_pinned, generation: Generation::Plain };
+        let generation = side.syncs().next().map_or(Generation::Plain, |sync| sync.generation);
+        Self { generation, ..side }
     }
 
     /// The syncs whose results readers see, newest first.
@@ -219,7 +219,7 @@ impl IcebergSide {
     }
 
     pub(super) fn generation(&self) -> Generation {
-        self.syncs().next().map_or(Generation::Plain, |sync| sync.generation)
+        self.generation
     }
 
     fn source_format(&self) -> Option<&str> {

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use datafusion::common::runtime::SpawnedTask;
-
 use super::Time;
 use super::declare::{Rows, Shape, Table, VirtualTable, all_at_once};
 use crate::error::Result;
@@ -62,27 +60,40 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
         let current = scan.current().await?;
         let (metadata, is_pinned) = (Arc::clone(&current.metadata), current.target.is_fixed);
         let iceberg =
-            SpawnedTask::spawn_blocking(move || IcebergSide::new(&metadata, is_pinned)).await?;
+            Arc::new(scan.env.compute(true, move || IcebergSide::new(&metadata, is_pinned)).await?);
         if iceberg.has_other_source() {
             return Ok(Vec::new());
         }
-        let Some(hudi) = find_hudi_table(&scan, &current).await? else {
-            return Ok(if iceberg.has_hudi_source() {
-                Reconciler::new(&iceberg, None).rows(&Files::default())
-            } else {
-                Vec::new()
-            });
+        let hudi = find_hudi_table(&scan, &current).await?.map(Arc::new);
+        let files = match &hudi {
+            Some(hudi) => {
+                let (for_names, iceberg, its) =
+                    (Arc::clone(&scan), Arc::clone(&iceberg), Arc::clone(hudi));
+                let names = move || {
+                    files_needed(&for_names, &Reconciler::new(&iceberg, Some(&its.timeline)))
+                };
+                hudi.read(scan.env.compute(true, names).await?, &scan.env).await?
+            }
+            None if iceberg.has_hudi_source() => Files::default(),
+            None => return Ok(Vec::new()),
         };
-        let reconciler = Reconciler::new(&iceberg, Some(&hudi.timeline));
-        let mut wanted = BTreeSet::new();
-        if scan.wants(&["state", "iceberg_status", "data_visible", "note"]) {
-            wanted.extend(reconciler.files_for_status());
-        }
-        if scan.wants(&["data_visible", "note"]) {
-            wanted.extend(reconciler.files_for_visibility());
-        }
-        Ok(reconciler.rows(&hudi.read(wanted, &scan.env).await?))
+        let rows = move || {
+            Reconciler::new(&iceberg, hudi.as_ref().map(|hudi| &hudi.timeline)).rows(&files)
+        };
+        scan.env.compute(true, rows).await
     })
+}
+
+/// The instants' files that the selected columns need.
+fn files_needed(scan: &Scan, reconciler: &Reconciler) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    if scan.wants(&["state", "iceberg_status", "data_visible", "note"]) {
+        names.extend(reconciler.files_for_status());
+    }
+    if scan.wants(&["data_visible", "note"]) {
+        names.extend(reconciler.files_for_visibility());
+    }
+    names
 }
 
 /// Hudi's base path is the folder that holds `metadata/` or, with a catalog, where XTable put the data path.
@@ -90,7 +101,7 @@ async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTa
     let file = &current.target.file;
     let beside = file.at(file.location.parent().parent());
     let mut tried = vec![beside.location.canonical()];
-    if let Some(found) = HudiTable::open(&beside).await? {
+    if let Some(found) = HudiTable::open(&beside, &scan.env).await? {
         return Ok(Some(found));
     }
     // A copy's snapshots must not be judged by its original's timeline, which has moved on.
@@ -106,7 +117,7 @@ async fn find_hudi_table(scan: &Scan, current: &Current) -> Result<Option<HudiTa
             && !tried.contains(&base.location.canonical())
         {
             tried.push(base.location.canonical());
-            if let Some(found) = HudiTable::open(&base).await? {
+            if let Some(found) = HudiTable::open(&base, &scan.env).await? {
                 return Ok(Some(found));
             }
         }
