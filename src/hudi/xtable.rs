@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use chrono::DateTime;
 use serde::Deserialize;
 
-use super::instants::{comparable, completed_action, is_time};
+use super::instants::{completed_action, is_time};
 use crate::metadata::{Metadata, Snapshot};
 
 const KEY: &str = "XTABLE_METADATA";

@@ -218,7 +218,7 @@ impl Metadata {
         self.field_errors.extend(tail.field_errors);
     }
 
-    /// Frees the snapshots' summaries, and returns what they weighed.
+    /// Frees the snapshots' summaries, and returns how much memory they took.
     pub(crate) fn forget_summaries(&mut self) -> usize {
         let summaries = self.snapshots.iter_mut().filter_map(|snapshot| snapshot.summary.take());
         let freed = summaries.map(|json| json.get().len()).sum();

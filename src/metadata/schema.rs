@@ -172,7 +172,7 @@ impl Room {
 
 impl Schema {
     fn parse(json: &RawValue) -> Result<Self, Fault> {
-        // Parsed, a schema can take a hundred times its text, so it is weighed first.
+        // Parsed, a schema can take a hundred times its text, so its size in memory is estimated first.
         let count = |byte: u8| memchr::memchr_iter(byte, json.get().as_bytes()).count();
         let mut room = Room(MAX_RETAINED_BYTES);
         room.take(count(b'{') * OBJECT_OVERHEAD + (count(b',') + count(b'[')) * VALUE_OVERHEAD)?;

@@ -23,7 +23,7 @@ struct Row {
     committed_ms: Option<i64>,
     creation: Creation,
     expires_ms: Option<i64>,
-    pinned: KeptApart,
+    kept_apart: KeptApart,
 }
 
 pub(super) fn table() -> VirtualTable {
@@ -63,11 +63,11 @@ pub(super) fn table() -> VirtualTable {
     .column(
         "pinned_snapshots",
         "The snapshots that expiry, run now, would keep for it and not for `main`.",
-        |r| r.pinned.count,
+        |r| r.kept_apart.count,
     )
     .of_current(RETENTION)
     .nullable("oldest_pinned_at", "The time of the oldest of those.", |r| {
-        r.pinned.oldest_ms.map(Time)
+        r.kept_apart.oldest_ms.map(Time)
     })
     .of_current(RETENTION)
     .finish()
@@ -130,7 +130,7 @@ fn with_retention(scan: &Scan, metadata: &Metadata, tracker: Tracker) -> Result<
             } else {
                 None
             },
-            pinned: apart_from_main
+            kept_apart: apart_from_main
                 .as_ref()
                 .map(|kept_apart| kept_apart(&name, &reference))
                 .transpose()?
