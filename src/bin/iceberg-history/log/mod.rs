@@ -1,12 +1,11 @@
 //! `iceberg-history log`: `metadata_changes` for a person.
 
+mod commits;
 mod render;
 mod time;
 
 use std::io::IsTerminal;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use datafusion::common::{ScalarValue, TableReference, config_err};
 use datafusion::error::Result;
 use datafusion::prelude::{DataFrame, col, lit};
@@ -17,22 +16,6 @@ use self::render::Earlier;
 use crate::args::LogArgs;
 use crate::output;
 use crate::shell::Shell;
-
-struct Commit {
-    position: i64,
-    time_us: i64,
-    file: String,
-    missing_before: i64,
-    changes: Vec<Change>,
-}
-
-struct Change {
-    kind: String,
-    subject: String,
-    change: String,
-    old: Option<String>,
-    new: Option<String>,
-}
 
 pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
     let running = shell.notices.running();
@@ -78,7 +61,7 @@ pub async fn run(shell: &Shell, args: &LogArgs) -> Result<()> {
     let mut batches = changes.select_columns(&columns)?.execute_stream().await?;
     let mut commits = Vec::new();
     while let Some(batch) = batches.try_next().await? {
-        gather(&batch, &mut commits);
+        commits::gather(&batch, &mut commits);
     }
 
     let first_known = commits
@@ -125,32 +108,4 @@ async fn virtual_table(shell: &Shell, subject: &str, name: &str) -> Result<DataF
         .history
         .sql(&format!("SELECT * FROM iceberg_{name}('{}')", subject.replace('\'', "''")))
         .await
-}
-
-/// Rows come in log order, so a commit's rows are together.
-fn gather(batch: &RecordBatch, commits: &mut Vec<Commit>) {
-    for row in 0..batch.num_rows() {
-        let number = |column: usize| batch.column(column).as_primitive::<Int64Type>().value(row);
-        let text = |column: usize| {
-            Some(batch.column(column).as_string::<i32>())
-                .filter(|texts| texts.is_valid(row))
-                .map(|texts| texts.value(row).to_owned())
-        };
-        let word = |column: usize| text(column).unwrap_or_default();
-        let change =
-            Change { kind: word(4), subject: word(5), change: word(6), old: text(7), new: text(8) };
-        match commits.last_mut() {
-            Some(commit) if commit.position == number(0) => commit.changes.push(change),
-            _ => {
-                let time_us = batch.column(1).as_primitive::<TimestampMicrosecondType>().value(row);
-                commits.push(Commit {
-                    position: number(0),
-                    time_us,
-                    file: word(3),
-                    missing_before: number(2),
-                    changes: vec![change],
-                });
-            }
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use chrono::DateTime;
 use serde_json::Value;
 
-use super::{Change, Commit};
+use super::commits::{Change, Commit};
 use crate::cells::printable;
 
 const YELLOW: &str = "33";
