@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import growth
 import limits
 import peers
 from harness import Shell, Store, median_seconds, rows_of
@@ -159,12 +160,15 @@ class Benchmark:
         file = self.workloads.local(self.workloads.table("streaming"))
         subprocess.run([self.binaries / "scanners", file], check=True)
 
+    def growth(self) -> None:
+        growth.measure(self.binaries, self.workloads, self.store)
+
     def limits(self) -> None:
         limits.measure(self.binaries, self.workloads)
 
 
 def main() -> None:
-    parts = ["peers", "scale", "cache", "deep", "catalog", "scanner", "limits"]
+    parts = ["peers", "scale", "cache", "deep", "catalog", "growth", "scanner", "limits"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path)
     parser.add_argument("workloads", type=Path)
