@@ -46,7 +46,7 @@ def many_branches(folder: Path, branches: int) -> str:
 
 
 def hudi(folder: Path, instants: int, merge_on_read: bool) -> str:
-    """Half of the instants are synced or, on a merge-on-read table, all, with a compaction every ten."""
+    """Half of the instants are synced. A merge-on-read table has all, and compacts every ten."""
     timeline = folder / ".hoodie/timeline"
     timeline.mkdir(parents=True, exist_ok=True)
     table_type = "MERGE_ON_READ" if merge_on_read else "COPY_ON_WRITE"
