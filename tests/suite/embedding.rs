@@ -219,7 +219,7 @@ async fn a_cte_or_a_hosts_table_wins_over_a_virtual_table() {
 
 #[tokio::test]
 async fn a_plan_that_is_reset_sees_the_newest_version_and_only_one() {
-    let recursive = "WITH RECURSIVE r(n, id) AS (SELECT 0, CAST(0 AS BIGINT) UNION ALL \
+    let recursive = "WITH RECURSIVE r(n, id) AS (SELECT 0 AS a, CAST(0 AS BIGINT) AS b UNION ALL \
                      SELECT n + 1, snapshot_id FROM r, t.refs WHERE n < 3) SELECT min(id), max(id) FROM r WHERE n > 0";
     for sql in [
         "SELECT snapshot_id, snapshot_id AS again FROM t.refs",
