@@ -24,11 +24,11 @@ class LocalLakeIO(PyArrowFileIO):
 
 
 @contextmanager
-def local_lake(root: Path) -> Iterator[SqlCatalog]:
+def local_lake(root: Path, keep_data: bool = False) -> Iterator[SqlCatalog]:
     """Empties `root` and yields a catalog over it, in which ids are the same on every run.
 
-    Afterwards each table gets a version hint, so that it opens without the catalog, and loses
-    its data files and manifests, which no history query reads.
+    Afterwards each table gets a version hint, so that it opens without the catalog. Unless
+    `keep_data` is set, it also loses its data files and manifests.
     """
     shutil.rmtree(root, ignore_errors=True)
     properties = {"py-io-impl": "local_lake.LocalLakeIO", "local-root": str(root.resolve())}
@@ -40,6 +40,7 @@ def local_lake(root: Path) -> Iterator[SqlCatalog]:
         for name in catalog.list_tables(namespace):
             current = root / catalog.load_table(name).metadata_location.split("/", 3)[3]
             (current.parent / "version-hint.text").write_text(current.name + "\n")
-            shutil.rmtree(current.parent.parent / "data", ignore_errors=True)
-    for manifest in root.rglob("*.avro"):
-        manifest.unlink()
+            if not keep_data:
+                shutil.rmtree(current.parent.parent / "data", ignore_errors=True)
+                for manifest in current.parent.glob("*.avro"):
+                    manifest.unlink()

@@ -133,7 +133,7 @@ def trips(catalog: Catalog) -> None:
 
 
 def main() -> None:
-    with local_lake(ROOT) as catalog:
+    with local_lake(ROOT, keep_data=True) as catalog:
         for namespace in ("analytics", "biglake", "hudi"):
             catalog.create_namespace(namespace)
         for write in (trades, events, orders, trips):
