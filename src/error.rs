@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -138,6 +139,12 @@ impl From<DataFusionError> for Error {
         let cause = text.lines().last().unwrap_or_default().trim_start_matches("Error: ");
         let remedy = "raise the session's memory limit, or select fewer columns";
         Self::new(ErrorKind::Limit, format!("out of memory ({cause}); {remedy}")).caused_by(error)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::invalid(error.to_string()).caused_by(error)
     }
 }
 

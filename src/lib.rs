@@ -46,6 +46,7 @@ mod biglake;
 mod catalog;
 mod error;
 mod hudi;
+mod manifest;
 mod metadata;
 mod open;
 mod plan;

@@ -98,6 +98,9 @@ pub(crate) struct Snapshot {
     pub(crate) sequence_number: i64,
     pub(crate) schema_id: Option<i32>,
     pub(crate) manifest_list: Option<Box<str>>,
+    /// Format version 1 may name the manifests here, with no list.
+    #[expect(clippy::box_collection, reason = "it is rare, and snapshots are many")]
+    pub(crate) inline_manifests: Option<Box<Vec<String>>>,
     pub(super) summary: Option<Box<RawValue>>,
 }
 

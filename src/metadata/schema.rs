@@ -40,6 +40,7 @@ pub(crate) struct Column {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionField {
+    pub(crate) field_id: Option<i64>,
     pub(crate) name: String,
     pub(crate) transform: String,
     source_id: Option<i64>,
@@ -143,6 +144,18 @@ impl Metadata {
             Some(json) if json.get().starts_with('[') => read(json, "partition-spec"),
             Some(json) => Ok(read::<WithFields<_>>(json, "partition-specs")?.fields),
         }
+    }
+
+    /// The fields of every partition spec, by the spec's id.
+    pub(crate) fn all_specs(&self) -> Result<BTreeMap<i32, Vec<PartitionField>>, Fault> {
+        if self.specs.list.is_empty() {
+            return Ok(BTreeMap::from([(0, self.partition_fields()?)]));
+        }
+        let spec = |json: &RawValue| {
+            let id = read::<WithId>(json, "partition-specs")?.id.unwrap_or(0);
+            Ok((id as i32, read::<WithFields<_>>(json, "partition-specs")?.fields))
+        };
+        self.specs.list.iter().map(|json| spec(json)).collect()
     }
 
     pub(crate) fn partition_spec_count(&self) -> usize {

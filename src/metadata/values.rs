@@ -39,6 +39,7 @@ struct SnapshotJson<'a> {
     sequence_number: Option<&'a RawValue>,
     schema_id: Option<&'a RawValue>,
     manifest_list: Option<&'a RawValue>,
+    manifests: Option<&'a RawValue>,
     summary: Option<&'a RawValue>,
 }
 
@@ -129,6 +130,7 @@ impl Metadata {
             sequence_number: 0,
             schema_id: None,
             manifest_list: None,
+            inline_manifests: None,
             summary: None,
         };
         match (
@@ -146,8 +148,15 @@ impl Metadata {
         let summary = json.summary.filter(|_| asked(Fields::SNAPSHOT_SUMMARY));
         snapshot.manifest_list = manifest_list.map(text).transpose()?.flatten().map(Into::into);
         snapshot.summary = summary.map(RawValue::to_owned);
-        self.size_in_memory +=
-            manifest_list.iter().chain(&summary).map(|raw| raw.get().len()).sum::<usize>();
+        let inline = json.manifests.filter(|_| asked(Fields::SNAPSHOT_MANIFEST_LIST));
+        // If they cannot be read the snapshot has neither form, and only reading its files fails.
+        snapshot.inline_manifests = inline.and_then(|json| parse(json.get().as_bytes()).ok());
+        self.size_in_memory += manifest_list
+            .iter()
+            .chain(&summary)
+            .chain(&inline)
+            .map(|raw| raw.get().len())
+            .sum::<usize>();
         // A growing vector holds up to twice its length.
         self.size_in_memory += size_of::<Snapshot>() + 2 * size_of::<Box<Snapshot>>();
         self.snapshots.push(Box::new(snapshot));

@@ -289,7 +289,7 @@ impl Progress<'_> {
     }
 }
 
-pub(super) fn changed() -> Error {
+pub(crate) fn changed() -> Error {
     Error::new(
         ErrorKind::Interrupted,
         "the file was replaced while it was being read; something is rewriting the table's metadata in place",

@@ -24,6 +24,7 @@ use super::session_env::SessionEnv;
 use super::statement::StatementRun;
 use crate::open::Subject;
 use crate::runtime::{Metrics, Priority, ScanEnv};
+use crate::tables::Shape;
 use crate::versions::Request;
 
 #[derive(Debug, Clone)]
@@ -145,7 +146,10 @@ impl ExecutionPlan for HistoryExec {
         let partition = Arc::new(Partition {
             plan: Arc::clone(&plan),
             index,
-            env: ScanEnv::new(&tables.env, Metrics::new(&self.metrics, index)),
+            env: ScanEnv::new(
+                &tables.env,
+                Metrics::new(&self.metrics, index, plan.relation.table.shape == Shape::Manifests),
+            ),
             tables,
             request: Arc::new(request),
             batch_size: context.session_config().batch_size(),

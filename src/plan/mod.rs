@@ -1,10 +1,13 @@
 //! The `TableProvider` and the `ExecutionPlan` of every virtual table, and what is pushed down to them.
 
 mod all_tables;
+mod evaluate;
 mod exec;
 mod horizon;
+mod manifest_filter;
 mod optimizer;
 mod partition;
+mod partition_range;
 mod provider;
 mod pushdown;
 mod relation;
@@ -12,6 +15,7 @@ mod scan_plan;
 mod session_env;
 mod statement;
 mod statement_exec;
+mod used_fields;
 
 pub(crate) use optimizer::ShareAndNarrowScans;
 pub(crate) use provider::HistoryTable;

@@ -12,6 +12,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
@@ -21,8 +22,8 @@ use super::pushdown::{Pushdown, Stage, Top};
 use super::scan_plan::ScanPlan;
 use super::statement::StatementRun;
 use super::statement_exec::StatementExec;
+use super::used_fields::used_fields;
 use crate::tables::Shape;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
@@ -48,12 +49,18 @@ impl PhysicalOptimizerRule for ShareAndNarrowScans {
             scans.iter().map(|scan| (scan.plan.relation.subject.clone(), scan.plan.request.needs));
         let shared_run =
             scans.first().map(|first| StatementRun::new(&first.run.session, demands.collect()));
+        let data_file = scans.iter().find_map(|scan| scan.plan.data_file_type());
+        let data_file_fields = data_file.and_then(|whole| used_fields(&plan, &whole));
         let improve = |node: Plan| {
             let improved = match node.downcast_ref::<HistoryExec>().cloned() {
                 Some(mut scan) => {
                     scan.run =
                         shared_run.clone().filter(|_| !scan.has_own_settings).unwrap_or(scan.run);
                     scan.is_reset_from_above = needs_root;
+                    if scan.plan.data_file_type().is_some() {
+                        Arc::make_mut(&mut scan.plan).request.data_file_fields =
+                            data_file_fields.clone();
+                    }
                     Some(Arc::new(scan) as Plan)
                 }
                 None => keep_log_order(&node)
@@ -84,7 +91,8 @@ fn keep_log_order(node: &Plan) -> Option<Plan> {
     while below.is::<FilterExec>() || below.is::<ProjectionExec>() {
         below = below.children().first()?;
     }
-    below.is::<HistoryExec>().then(|| Arc::clone(repartition.input()))
+    let shape = below.downcast_ref::<HistoryExec>()?.plan.relation.table.shape;
+    (shape != Shape::Manifests).then(|| Arc::clone(repartition.input()))
 }
 
 /// `node` with the scan at the end of its chain of only children changed.
@@ -99,15 +107,17 @@ fn with_pushdown(node: &Plan, change: impl Fn(&mut Pushdown)) -> Option<Plan> {
     changed.data().ok()
 }
 
-/// The scan right below `input`'s projections, and `expr` in terms of that scan's columns.
+/// The scan right below `input`'s projections and repartitions, and `expr` in terms of that scan's columns.
 fn through_projections<'a>(
     mut input: &'a Plan,
     expr: &Expression,
 ) -> Option<(&'a ScanPlan, Expression)> {
     let mut expr = Arc::clone(expr);
-    while let Some(projection) = input.downcast_ref::<ProjectionExec>() {
-        expr = projection.projection_expr().unproject_expr(&expr).ok()?;
-        input = projection.input();
+    while input.is::<ProjectionExec>() || input.is::<RepartitionExec>() {
+        if let Some(projection) = input.downcast_ref::<ProjectionExec>() {
+            expr = projection.projection_expr().unproject_expr(&expr).ok()?;
+        }
+        input = input.children().first()?;
     }
     Some((&input.downcast_ref::<HistoryExec>()?.plan, expr))
 }

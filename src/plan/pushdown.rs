@@ -1,12 +1,12 @@
 //! Skips what a query's filters exclude, by evaluating them on what is known before any file is
-//! read: a catalog's names, a table's log, the list of kinds.
+//! read: a catalog's names, a table's log and snapshots, the list of kinds.
 //!
 //! This only prunes. The scan applies every filter again to the rows that it makes, so a filter that
 //! cannot be decided early is never lost, and fails only on a value that is in a row.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{
     SortColumn, SortOptions, filter_record_batch, lexsort_to_indices,
@@ -21,8 +21,12 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee, collect_columns};
 
+use super::evaluate::{batch_of, may_pass};
 use super::horizon::{Bounded, lower_bound};
+use super::manifest_filter::ManifestFilter;
 use super::relation::{NAME_COLUMNS, Relation};
+use crate::manifest::{ManifestFile, TableShape};
+use crate::metadata::Snapshot;
 use crate::tables::{Cell, Role, Shape, Time};
 use crate::versions::{Horizon, Selection, Version};
 
@@ -33,10 +37,12 @@ pub(super) enum Stage {
     Table,
     Version,
     Kind,
+    Snapshot,
 }
 
 impl Stage {
-    const ALL: [Self; 4] = [Self::Namespace, Self::Table, Self::Version, Self::Kind];
+    const ALL: [Self; 5] =
+        [Self::Namespace, Self::Table, Self::Version, Self::Kind, Self::Snapshot];
 
     /// What is known at this stage, in the order of its columns.
     fn roles(self) -> &'static [Role] {
@@ -45,6 +51,7 @@ impl Stage {
             Self::Table => &[Role::Namespace, Role::TableName],
             Self::Version => &[Role::Position, Role::Timestamp, Role::File],
             Self::Kind => &[Role::Kind],
+            Self::Snapshot => &[Role::SnapshotId],
         }
     }
 
@@ -72,26 +79,28 @@ impl Stage {
         Self::ALL.into_iter().find(has_roles).filter(|_| !roles.is_empty())
     }
 
-    pub(super) fn of_logical(filter: &Expr, relation: &Relation) -> Option<Self> {
-        let needs_more = |node: &Expr| match node {
-            Expr::ScalarFunction(call) => Ok(call.func.as_async().is_some()),
-            Expr::ScalarSubquery(_)
-            | Expr::InSubquery(_)
-            | Expr::Exists(_)
-            | Expr::SetComparison(_) => Ok(true),
-            other => Ok(matches!(
-                other,
-                Expr::OuterReferenceColumn(..) | Expr::Placeholder(_) | Expr::ScalarVariable(..)
-            )),
-        };
-        if filter.is_volatile() || filter.exists(needs_more).unwrap_or(true) {
-            return None;
-        }
-        Self::with_columns(
-            &filter.column_refs().iter().map(|column| column.name()).collect::<Vec<_>>(),
-            relation,
-        )
+    fn of_logical(filter: &Expr, relation: &Relation) -> Option<Self> {
+        let columns: Vec<&str> = filter.column_refs().iter().map(|column| column.name()).collect();
+        Self::with_columns(&columns, relation)
     }
+}
+
+/// Whether a scan takes this filter: it can evaluate it alone, and may skip something by it.
+pub(super) fn is_useful(filter: &Expr, relation: &Relation) -> bool {
+    let needs_more = |node: &Expr| match node {
+        Expr::ScalarFunction(call) => Ok(call.func.as_async().is_some()),
+        Expr::ScalarSubquery(_)
+        | Expr::InSubquery(_)
+        | Expr::Exists(_)
+        | Expr::SetComparison(_) => Ok(true),
+        other => Ok(matches!(
+            other,
+            Expr::OuterReferenceColumn(..) | Expr::Placeholder(_) | Expr::ScalarVariable(..)
+        )),
+    };
+    let can_skip =
+        Stage::of_logical(filter, relation).is_some() || ManifestFilter::may_use(filter, relation);
+    can_skip && !filter.is_volatile() && !filter.exists(needs_more).unwrap_or(true)
 }
 
 /// DataFusion shows a time as a count of microseconds.
@@ -117,6 +126,7 @@ pub(super) struct Top {
 pub(super) struct Pushdown {
     /// Each over its stage's schema.
     pub(super) filters: Vec<(Stage, Arc<dyn PhysicalExpr>)>,
+    of_manifests: Vec<ManifestFilter>,
     /// The filters as `EXPLAIN` shows them.
     pub(super) shown: Vec<String>,
     pub(super) limit: Option<usize>,
@@ -147,6 +157,7 @@ impl Pushdown {
                     matches!(&filter, Expr::Literal(value, _) if *value != ScalarValue::from(true));
                 pushdown.has_row_filter = true;
                 pushdown.limit = None;
+                pushdown.of_manifests.push(ManifestFilter::new(&filter, relation, state));
                 continue;
             };
             pushdown.filters.push((
@@ -225,25 +236,6 @@ impl Pushdown {
     }
 }
 
-/// A stage's columns. A compiled filter finds them by their index.
-fn batch_of(columns: Vec<ArrayRef>) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)
-}
-
-/// The rows for which `filter` is true, or fails. A namespace may have no tables and a version no
-/// changes, so a failure here must not fail the query.
-fn may_pass(filter: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> BooleanBuffer {
-    let rows = batch.num_rows();
-    let passed = filter.evaluate(batch).and_then(|passed| passed.into_array(rows));
-    match passed.as_ref().map(|passed| passed.as_boolean_opt()) {
-        Ok(Some(passed)) => passed.iter().map(|passed| passed == Some(true)).collect(),
-        Err(_) if rows > 1 => {
-            (0..rows).map(|row| may_pass(filter, &batch.slice(row, 1)).value(0)).collect()
-        }
-        _ => BooleanBuffer::new_set(rows),
-    }
-}
-
 impl Selection for Pushdown {
     fn keep(&self, versions: &[Version]) -> crate::error::Result<Vec<usize>> {
         Ok(self.select(versions)?)
@@ -280,5 +272,14 @@ impl Selection for Pushdown {
 
     fn is_limited(&self) -> bool {
         self.limit.is_some() || self.top.is_some()
+    }
+
+    fn keep_snapshots(&self, snapshots: &[Box<Snapshot>]) -> crate::error::Result<Vec<bool>> {
+        let ids = i64::array(snapshots.iter().map(|snapshot| Some(snapshot.id)))?;
+        Ok(self.mask(Stage::Snapshot, &batch_of(vec![ids])?).values().iter().collect())
+    }
+
+    fn may_keep_from(&self, manifest: &ManifestFile, shape: &TableShape) -> bool {
+        self.of_manifests.iter().all(|filter| filter.may_pass(manifest, shape))
     }
 }

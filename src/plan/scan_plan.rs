@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
@@ -16,7 +16,11 @@ use datafusion::physical_plan::filter::batch_filter;
 use super::pushdown::{Pushdown, Stage};
 use super::relation::Relation;
 use crate::open::Subject;
+use crate::tables::Role;
 use crate::versions::Request;
+
+/// A limit that the first few manifests are likely to meet.
+const FEW_ROWS: usize = 100;
 
 #[derive(Debug, Clone)]
 pub(super) struct ScanPlan {
@@ -62,8 +66,12 @@ impl ScanPlan {
         let kinds: Vec<&str> = relation.table.kinds.iter().map(|(kind, _)| *kind).collect();
         let kept = pushdown.passes(Stage::Kind, &[&kinds])?;
         let kinds = kinds.into_iter().zip(kept).filter_map(|(kind, kept)| kept.then_some(kind));
+        let request = relation.table.request(&own_columns(&relation, &columns), kinds.collect());
         Ok(Self {
-            request: relation.table.request(&own_columns(&relation, &columns), kinds.collect()),
+            request: Request {
+                wants_few_rows: filters.is_empty() && limit.is_some_and(|rows| rows <= FEW_ROWS),
+                ..request
+            },
             partitions: match relation.subject {
                 Subject::Table(_) => 1,
                 Subject::Catalog(_) => state.config().target_partitions(),
@@ -80,6 +88,13 @@ impl ScanPlan {
     /// The columns to make that are the virtual table's own, as its indexes.
     pub(super) fn own_columns(&self) -> Vec<usize> {
         own_columns(&self.relation, &self.columns)
+    }
+
+    /// The type of the struct `data_file`, if the scan makes that column.
+    pub(super) fn data_file_type(&self) -> Option<DataType> {
+        let is_data_file =
+            |field: &&FieldRef| self.relation.role_of(field.name()) == Some(Role::DataFile);
+        self.unfiltered.fields().iter().find(is_data_file).map(|field| field.data_type().clone())
     }
 
     /// Applies the filters, and drops the columns that only they needed.
@@ -107,6 +122,10 @@ impl ScanPlan {
             (
                 "projection",
                 list(self.projected.fields().iter().map(|field| field.name().as_str()).collect()),
+            ),
+            (
+                "data_file",
+                list(self.request.data_file_fields.iter().flatten().map(String::as_str).collect()),
             ),
             ("filters", list(self.pushdown.shown.iter().map(String::as_str).collect())),
             ("limit", self.pushdown.limit.map(|limit| limit.to_string())),

@@ -44,7 +44,7 @@ impl Cache {
         Self { capacity, entries: Mutex::new((LruCache::unbounded(), 0)), loads: Mutex::default() }
     }
 
-    pub(super) fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.capacity
     }
 

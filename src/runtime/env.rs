@@ -10,7 +10,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::budget::{Lender, Priority};
+use super::budget::{Lease, Lender, Priority};
 use super::cache::Cache;
 use super::events::{Event, Listener};
 use super::metrics::Metrics;
@@ -48,11 +48,11 @@ impl QueryEnv {
     ) -> Arc<Self> {
         let SessionRuntime { runtime, options, .. } = session;
         let shared_limit = session.is_shared.then_some(&runtime.requests);
-        let requests = Requests {
-            limits: [&session.requests].into_iter().chain(shared_limit).cloned().collect(),
-            concurrency: options.concurrency,
-            timeout: Duration::from_millis(options.timeout_ms),
-        };
+        let requests = Requests::new(
+            [&session.requests].into_iter().chain(shared_limit).cloned().collect(),
+            options.concurrency,
+            Duration::from_millis(options.timeout_ms),
+        );
         let stores = Stores {
             host: Arc::clone(&host.object_store_registry),
             clients: Arc::clone(&runtime.clients),
@@ -90,6 +90,11 @@ impl QueryEnv {
     /// `will_read_again`.
     pub(crate) fn cache(&self, will_read_again: bool) -> Option<&Cache> {
         (self.cache_outlives_query || will_read_again).then_some(&self.cache)
+    }
+
+    /// For memory that a scan cannot go on without, such as a running total.
+    pub(crate) fn lease_needed_now(&self) -> Lease {
+        self.lender.lease(&Priority::default(), 0)
     }
 
     pub(super) fn lender(&self) -> &Lender {

@@ -12,22 +12,35 @@ pub(crate) struct Metrics {
     /// Their content was used, from whichever source.
     pub(crate) versions_read: Count,
     pub(crate) versions_missing: Count,
+    pub(crate) manifest_lists_read: Count,
+    /// Each counts once, however many snapshots list it.
+    pub(crate) manifests_listed: Count,
+    /// Listed, and excluded by a filter or answered by the list.
+    pub(crate) manifests_skipped: Count,
+    /// Their content was used, from whichever source.
+    pub(crate) manifests_read: Count,
     pub(crate) cache_hits: Count,
     pub(crate) bytes_fetched: Count,
 }
 
 impl Metrics {
-    pub(crate) fn new(set: &ExecutionPlanMetricsSet, partition: usize) -> Self {
-        let count = |name: &'static str| {
-            MetricBuilder::new(set).with_type(MetricType::Summary).counter(name, partition)
+    /// A scan shows the counts of manifests, or those of versions.
+    pub(crate) fn new(set: &ExecutionPlanMetricsSet, partition: usize, of_manifests: bool) -> Self {
+        let count = |name: &'static str, is_shown: bool| match is_shown {
+            true => MetricBuilder::new(set).with_type(MetricType::Summary).counter(name, partition),
+            false => Count::new(),
         };
         Self {
-            versions_listed: count("versions_listed"),
-            versions_skipped: count("versions_skipped"),
-            versions_read: count("versions_read"),
-            versions_missing: count("versions_missing"),
-            cache_hits: count("cache_hits"),
-            bytes_fetched: count("bytes_fetched"),
+            versions_listed: count("versions_listed", !of_manifests),
+            versions_skipped: count("versions_skipped", !of_manifests),
+            versions_read: count("versions_read", !of_manifests),
+            versions_missing: count("versions_missing", !of_manifests),
+            manifest_lists_read: count("manifest_lists_read", of_manifests),
+            manifests_listed: count("manifests_listed", of_manifests),
+            manifests_skipped: count("manifests_skipped", of_manifests),
+            manifests_read: count("manifests_read", of_manifests),
+            cache_hits: count("cache_hits", true),
+            bytes_fetched: count("bytes_fetched", true),
         }
     }
 }

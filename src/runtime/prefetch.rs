@@ -35,14 +35,16 @@ impl ReadAhead {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.of_stream(env, futures::stream::iter(items).map(Ok), read)
+        self.of_stream(env, futures::stream::iter(items).map(Ok), |_| 1, read)
     }
 
-    /// As [`of`](Self::of), for items that other reads are still finding.
+    /// As [`of`](Self::of), for items that other reads are still finding, and whose sizes are known.
+    /// `expected_bytes` is then for each unit of `size_of`.
     pub(crate) fn of_stream<I, T, F>(
         self,
         env: &ScanEnv,
         items: impl Stream<Item = Result<I>> + Send + 'static,
+        size_of: fn(&I) -> usize,
         read: impl Fn(I, Lease) -> F + Send + 'static,
     ) -> BoxStream<'static, Result<(T, Lease)>>
     where
@@ -51,6 +53,7 @@ impl ReadAhead {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let prefetcher = Prefetcher {
+            size_of,
             env: env.clone(),
             limits: self,
             source: items.boxed().fuse(),
@@ -77,6 +80,7 @@ struct Running<I, T> {
 struct Prefetcher<I, T> {
     env: ScanEnv,
     limits: ReadAhead,
+    size_of: fn(&I) -> usize,
     source: Fuse<BoxStream<'static, Result<I>>>,
     waiting: VecDeque<I>,
     running: VecDeque<Running<I, T>>,
@@ -102,16 +106,17 @@ impl<I: Clone, T: Send + 'static> Prefetcher<I, T> {
                 outcome = &mut self.running[0].task => outcome?,
             };
             let (lease, had_company) = (self.running[0].lease.clone(), self.running.len() > 1);
+            let units = self.units(&self.running[0].item);
             let expected = &mut self.limits.expected_bytes;
             match (outcome, lease.refused_size()) {
                 (Ok(result), None) => {
-                    *expected = lease.peak().max(*expected / 2);
+                    *expected = lease.peak().div_ceil(units).max(*expected / 2);
                     self.running.pop_front();
                     // It is needed now, so this only returns its share of the budget.
                     lease.try_set_aside(0);
                     return Ok(Some((result, lease)));
                 }
-                (_, Some(size)) => *expected = size.max(*expected),
+                (_, Some(size)) => *expected = size.div_ceil(units).max(*expected),
                 // The reads ahead may hold the memory that this one lacked.
                 (Err(error), _) if error.is_out_of_memory() && had_company => {}
                 (Err(error), _) => return Err(error),
@@ -132,30 +137,38 @@ impl<I: Clone, T: Send + 'static> Prefetcher<I, T> {
             let item = self.source.try_next().await?;
             self.waiting.extend(item);
         }
-        if !self.waiting.is_empty() {
-            let lease = self.new_lease();
+        if let Some(item) = self.waiting.front() {
+            let expected = self.expected_bytes(item);
+            let lease = self.new_lease(expected);
             self.env.lender().mark_next(lease.priority());
-            lease.set_aside(self.limits.expected_bytes).await;
+            lease.set_aside(expected).await;
             self.start(lease);
         }
         Ok(!self.running.is_empty())
     }
 
     fn try_start_ahead(&mut self) -> bool {
-        let ReadAhead { expected_bytes, most_at_once } = self.limits;
+        let Some(item) = self.waiting.front() else { return false };
+        let running = self.running.iter().map(|running| self.expected_bytes(&running.item));
         // A quarter of the budget is left for other scans.
-        let has_room = self.running.len() < most_at_once
-            && self.running.len().saturating_mul(expected_bytes) <= self.env.lender().limit / 4 * 3;
-        let lease = (has_room && !self.waiting.is_empty()).then(|| self.new_lease());
-        lease
-            .filter(|lease| lease.try_set_aside(expected_bytes))
-            .map(|lease| self.start(lease))
-            .is_some()
+        let has_room = self.running.len() < self.limits.most_at_once
+            && running.fold(0, usize::saturating_add) <= self.env.lender().limit / 4 * 3;
+        let expected = self.expected_bytes(item);
+        let lease = has_room.then(|| self.new_lease(expected));
+        lease.filter(|lease| lease.try_set_aside(expected)).map(|lease| self.start(lease)).is_some()
     }
 
-    fn new_lease(&self) -> Lease {
+    fn units(&self, item: &I) -> usize {
+        (self.size_of)(item).max(1)
+    }
+
+    fn expected_bytes(&self, item: &I) -> usize {
+        self.limits.expected_bytes.saturating_mul(self.units(item))
+    }
+
+    fn new_lease(&self, expected: usize) -> Lease {
         let priority: Priority = self.env.priority.ahead();
-        self.env.lender().lease(&priority, self.limits.expected_bytes)
+        self.env.lender().lease(&priority, expected)
     }
 
     fn start(&mut self, lease: Lease) {

@@ -101,7 +101,7 @@ impl Object {
     /// it ignores ranges, or the file is empty.
     pub(crate) async fn get(&self, part: Part) -> Result<Option<Body<'_>>> {
         let (store, path) = self.address().await?;
-        let request = self.access.requests.permit().await;
+        let request = self.access.requests.permit_for(&self.location).await;
         let range = match &part {
             Part::All => None,
             Part::Range(range) => Some(GetRange::Bounded(range.clone())),
@@ -185,7 +185,7 @@ impl Object {
     pub(crate) async fn exists(&self) -> Result<bool> {
         let head = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.requests.permit().await;
+            let _request = self.access.requests.permit_for(&self.location).await;
             self.access
                 .requests
                 .in_time(store.head(&path))
@@ -199,7 +199,7 @@ impl Object {
     pub(crate) async fn list(&self) -> Result<Listing> {
         let list = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.requests.permit().await;
+            let _request = self.access.requests.permit_for(&self.location).await;
             // A large folder takes many pages, and the client shows none until it has all.
             let pages = tokio::time::timeout(
                 self.access.requests.timeout * 10,
@@ -237,7 +237,7 @@ impl Object {
         }
         let list = async {
             let (store, path) = self.address().await?;
-            let _request = self.access.requests.permit().await;
+            let _request = self.access.requests.permit_for(&self.location).await;
             let mut files = match after {
                 "" => store.list(Some(&path)),
                 _ => store.list_with_offset(Some(&path), &path.clone().join(after)),

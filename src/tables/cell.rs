@@ -49,12 +49,15 @@ impl Cell for Time {
     }
 }
 
+/// With the names that DataFusion's own maps have, so that the two compare and unite.
+pub(super) fn text_map_builder() -> MapBuilder<StringBuilder, StringBuilder> {
+    let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
+    MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new())
+}
+
 impl Cell for Arc<TextMap> {
     fn array(values: impl Iterator<Item = Option<Self>>) -> Result<ArrayRef, ArrowError> {
-        // The names that DataFusion's own maps have, so that the two compare and unite.
-        let names =
-            MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-        let mut builder = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+        let mut builder = text_map_builder();
         for map in values {
             for (key, value) in map.as_deref().into_iter().flatten() {
                 builder.keys().append_value(key);

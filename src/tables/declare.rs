@@ -9,7 +9,7 @@ use datafusion::arrow::error::ArrowError;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use super::cell::{Cell, Time};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::metadata::Fields;
 use crate::open::Needs;
 use crate::versions::{Request, Scan, Version};
@@ -31,6 +31,8 @@ pub(crate) enum Shape {
     Versions,
     /// Any number of rows a version: filters on the log skip files.
     Changes,
+    /// Rows come from the current version's lists and manifests.
+    Manifests,
 }
 
 /// What a column is to pushdown. Filters go by this, and never by a column's name.
@@ -45,6 +47,14 @@ pub(crate) enum Role {
     File,
     /// One of the table's `kinds`.
     Kind,
+    /// Of the snapshot whose list a row comes from.
+    SnapshotId,
+    /// Of the row's data or delete file.
+    Content,
+    SpecId,
+    Partition,
+    /// A struct of the file's columns.
+    DataFile,
 }
 
 pub(crate) struct ColumnInfo {
@@ -53,7 +63,7 @@ pub(crate) struct ColumnInfo {
     pub(crate) field: Field,
     #[cfg_attr(not(test), expect(dead_code, reason = "for the reference page"))]
     pub(super) meaning: &'static str,
-    needs: Needs,
+    pub(super) needs: Needs,
 }
 
 type Runner = Box<dyn Fn(Arc<Scan>, Vec<usize>, usize) -> Rows<Columns> + Send + Sync>;
@@ -77,6 +87,26 @@ impl fmt::Debug for VirtualTable {
 }
 
 impl VirtualTable {
+    /// A table that makes whole columns, where [`Table`] makes rows. `run` gets the indexes of the
+    /// columns to make, and the most rows of a batch.
+    pub(super) fn of_batches(
+        (name, meaning): (&'static str, &'static str),
+        of_current: Fields,
+        columns: Vec<ColumnInfo>,
+        run: impl Fn(Arc<Scan>, Vec<usize>, usize) -> Rows<Columns> + Send + Sync + 'static,
+    ) -> Self {
+        let needs = Needs { current: of_current, each: Fields::empty() };
+        Self {
+            name,
+            meaning,
+            shape: Shape::Manifests,
+            columns,
+            kinds: &[],
+            needs,
+            run: Box::new(run),
+        }
+    }
+
     pub(crate) fn request(&self, projection: &[usize], kinds: Vec<&'static str>) -> Request {
         let columns = projection.iter().map(|&index| &self.columns[index]);
         let mut needs = self.needs;
@@ -87,15 +117,14 @@ impl VirtualTable {
             .filter(|(kind, _)| kinds.contains(kind))
             .map(|(_, fields)| *fields)
             .collect::<Fields>();
-        if self.shape != Shape::Current || !needs.each.is_empty() {
+        if matches!(self.shape, Shape::Versions | Shape::Changes) || !needs.each.is_empty() {
             needs.current |= Fields::METADATA_LOG | Fields::TABLE_UUID;
         }
         Request {
             needs,
             columns: columns.map(|column| column.name).collect(),
             kinds,
-            selection: None,
-            truncated_tables: None,
+            ..Request::default()
         }
     }
 
@@ -236,7 +265,7 @@ impl<R: Send + 'static> Table<R> {
                     .iter()
                     .map(|&index| builders[index](&rows))
                     .collect::<Result<_, _>>();
-                Ok((arrays.map_err(|error| Error::invalid(error.to_string()))?, rows.len()))
+                Ok((arrays?, rows.len()))
             };
             rows(scan).ready_chunks(batch_size.max(1)).map(build).boxed()
         };
@@ -258,4 +287,11 @@ pub(super) fn flatten<
     groups: impl futures::Stream<Item = Result<G>> + Send + 'static,
 ) -> Rows<R> {
     groups.map_ok(|rows| futures::stream::iter(rows).map(Ok)).try_flatten().boxed()
+}
+
+/// Rows that can begin only once something has been read.
+pub(super) fn once_ready<R: Send + 'static>(
+    rows: impl Future<Output = Result<Rows<R>>> + Send + 'static,
+) -> Rows<R> {
+    futures::stream::once(rows).try_flatten().boxed()
 }

@@ -6,12 +6,15 @@ mod biglake_log;
 mod cell;
 mod changes;
 mod declare;
+mod files;
 mod history;
 mod hudi_timeline;
 mod listing;
+mod manifests;
 mod metadata_changes;
 mod metadata_log_entries;
 mod moves;
+mod partitions;
 mod properties;
 mod property_changes;
 mod ref_ages;
@@ -30,7 +33,7 @@ pub(crate) use cell::{Cell, Time};
 pub(crate) use declare::{Role, Shape, VirtualTable};
 
 pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
-    vec![
+    let mut tables = vec![
         table_properties_log::table(),
         refs::table(),
         properties::table(),
@@ -46,7 +49,11 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
         hudi_timeline::table(),
         biglake_checks::table(),
         biglake_log::table(),
-    ]
+    ];
+    tables.extend(manifests::tables());
+    tables.extend(files::tables());
+    tables.push(partitions::table());
+    tables
 });
 
 /// `all_tables.tables`, which no single table has.

@@ -11,29 +11,52 @@ const PREAMBLE: &str = "\
 
 Each table below is `<table>.<name>`, `<table>$<name>`, `iceberg_<name>('<location>')` and
 `<catalog>.all_tables.<name>`. The last has `namespace` and `table_name` in front.
-[sql.md](sql.md) explains versions, changes and ref ages. Times are `Timestamp(Microsecond, \"UTC\")`;
-maps are `Map<Utf8, Utf8>` with sorted keys. `!` marks a column that is never NULL.
+[sql.md](sql.md) explains versions, changes and ref ages, and [files.md](files.md) the tables over manifests.
+Times are `Timestamp(Microsecond, \"UTC\")`; a plain map is `Map<Utf8, Utf8>` with sorted keys.
+`!` marks a column that is never NULL.
 ";
+
+fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Timestamp(..) => "time".into(),
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) if pair.iter().any(|it| *it.data_type() != DataType::Utf8) => {
+                format!(
+                    "map of {} to {}",
+                    type_name(pair[0].data_type()),
+                    type_name(pair[1].data_type())
+                )
+            }
+            _ => "map".into(),
+        },
+        DataType::List(item) => format!("list of {}", type_name(item.data_type())),
+        DataType::Struct(_) => "struct".into(),
+        other => other.to_string(),
+    }
+}
 
 fn section(table: &VirtualTable) -> String {
     let pushdown = match table.shape {
-        Shape::Current => "",
+        Shape::Current | Shape::Manifests => "",
         Shape::Versions => {
             " One row a version; filters on the log's columns, and `LIMIT`, skip files."
         }
         Shape::Changes => " Filters on `position`, `timestamp` and `file` skip files.",
     };
+    let names = |table: &VirtualTable| table.columns.iter().map(|it| it.name).collect::<Vec<_>>();
+    let first_alike = TABLES.iter().find(|other| names(other) == names(table));
+    if let Some(first) = first_alike.filter(|first| first.name != table.name) {
+        return format!(
+            "\n## {}\n\n{} It has the columns of `{}`.\n",
+            table.name, table.meaning, first.name
+        );
+    }
     let mut text = format!(
         "\n## {}\n\n{}{pushdown}\n\n| column | type | meaning |\n|---|---|---|\n",
         table.name, table.meaning
     );
     for column in &table.columns {
-        let type_name = match column.field.data_type() {
-            DataType::Timestamp(..) => "time".into(),
-            DataType::Map(..) => "map".into(),
-            DataType::List(_) => "list of Utf8".into(),
-            other => other.to_string(),
-        };
+        let type_name = type_name(column.field.data_type());
         let never_null = if column.field.is_nullable() { "" } else { "!" };
         text += &format!("| `{}` | {type_name}{never_null} | {} |\n", column.name, column.meaning);
     }

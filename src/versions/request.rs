@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::truncation::TruncatedTables;
 use super::version::Version;
 use crate::error::Result;
+use crate::manifest::{ManifestFile, TableShape};
+use crate::metadata::Snapshot;
 use crate::open::Needs;
 
 #[derive(Debug, Clone, Default)]
@@ -14,12 +16,16 @@ pub(crate) struct Request {
     pub(crate) columns: Vec<&'static str>,
     /// The kinds of change that the query keeps, in a table that has kinds.
     pub(crate) kinds: Vec<&'static str>,
+    /// The fields of `data_file` that the query uses, if it does not use all.
+    pub(crate) data_file_fields: Option<Vec<String>>,
+    /// A small `LIMIT` is likely met by the first files, so reading far ahead would be wasted.
+    pub(crate) wants_few_rows: bool,
     pub(crate) selection: Option<Arc<dyn Selection>>,
     /// Where a scan of a whole catalog gathers the tables whose history is too short for its filter.
     pub(crate) truncated_tables: Option<Arc<TruncatedTables>>,
 }
 
-/// Which versions a query may keep, told from the log alone.
+/// Which versions, snapshots and manifests a query may keep, told without reading them.
 pub(crate) trait Selection: Debug + Send + Sync {
     /// The indexes of the kept ones, ascending.
     fn keep(&self, versions: &[Version]) -> Result<Vec<usize>>;
@@ -31,6 +37,11 @@ pub(crate) trait Selection: Debug + Send + Sync {
 
     /// Whether a filter on time could keep a version before `oldest`, if `kept` later ones are kept.
     fn reaches_before(&self, oldest: &Version, kept: usize) -> bool;
+
+    /// Whether each snapshot may have a row that the query keeps.
+    fn keep_snapshots(&self, snapshots: &[Box<Snapshot>]) -> Result<Vec<bool>>;
+
+    fn may_keep_from(&self, manifest: &ManifestFile, shape: &TableShape) -> bool;
 }
 
 /// The oldest versions that a query can keep.

@@ -8,7 +8,7 @@ use datafusion_iceberg_history::{Catalog, Error, ErrorKind, ListedTable, TablePo
 use parking_lot::Mutex;
 
 use crate::support::table::*;
-use crate::support::{Db, assert_has, tables};
+use crate::support::{Db, assert_has, tables_without_manifests};
 
 /// Namespaces `a`, `a.sub` and `b`, each with tables `t0` and `t1`, and with the `extra` names in `b`.
 #[derive(Default)]
@@ -75,7 +75,7 @@ async fn attach(catalog: Own) -> (Db, Arc<Own>) {
 #[tokio::test]
 async fn every_virtual_table_is_each_tables_rows_with_its_name() {
     let (db, _) = attach(Own::default()).await;
-    for table in tables() {
+    for table in tables_without_manifests() {
         let own = db.rows(&format!("SELECT 'a.sub', 't1', * FROM c.a.sub.t1.{table}")).await;
         let all = db.rows(&format!("SELECT * FROM c.all_tables.{table}")).await;
         assert_eq!(all.len(), 6 * own.len(), "{table}");

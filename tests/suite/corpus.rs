@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Db, shared, tables};
+use crate::support::{Db, shared, tables_without_manifests};
 
-fn parse(file: &Path) -> Option<Value> {
+pub fn parse(file: &Path) -> Option<Value> {
     let mut bytes = std::fs::read(file).ok()?;
     if bytes.starts_with(&[0x1f, 0x8b]) {
         flate2::read::GzDecoder::new(&std::mem::take(&mut bytes)[..])
@@ -112,7 +112,7 @@ async fn every_virtual_table_runs_on_every_table() {
         let db = Db::new().await;
         db.open(file.to_str().unwrap());
         db.set("history = 'all'").await;
-        for table in tables() {
+        for table in tables_without_manifests() {
             if let Err(error) = db.batches(&format!("SELECT * FROM t.{table}")).await {
                 assert!(
                     file.ends_with("vfinal.metadata.json") && error.to_string().contains("64-bit"),

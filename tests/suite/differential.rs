@@ -216,6 +216,7 @@ async fn with_rows(db: &Db, owners: &[&str], table: &str) -> (String, Vec<Record
 async fn compare(owners: &[&str], tables: Vec<String>, cache: &str) {
     let queries = std::env::var("DIFFERENTIAL_QUERIES").map_or(20, |n| n.parse().unwrap());
     let db = warehouses().await;
+    db.history.attach_catalog("spark", [("uri", "sql-tests/tables/spark")]);
     db.set(&format!("cache_bytes = '{cache}'")).await;
     let (mut asked, mut with_answer) = (0, 0);
     for (index, table) in tables.iter().enumerate() {
@@ -243,8 +244,9 @@ async fn compare(owners: &[&str], tables: Vec<String>, cache: &str) {
     assert!(with_answer * 2 > asked, "only {with_answer} of {asked} queries had rows");
 }
 
-const ONE_TABLE: [&str; 3] = ["c.a.t", "lake.analytics.trades", "lake.hudi.trips"];
-const WHOLE_CATALOG: [&str; 2] = ["c.all_tables", "lake.all_tables"];
+const ONE_TABLE: [&str; 4] =
+    ["c.a.t", "spark.db.merge_on_read", "lake.analytics.trades", "lake.hudi.trips"];
+const WHOLE_CATALOG: [&str; 3] = ["c.all_tables", "spark.all_tables", "lake.all_tables"];
 
 #[tokio::test]
 async fn one_table_equals_its_copy() {

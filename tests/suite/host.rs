@@ -151,16 +151,15 @@ async fn a_view_a_subquery_and_a_dataframe_each_see_the_newest_version_and_only_
 
 #[tokio::test]
 async fn a_column_alone_asks_for_all_the_fields_that_it_needs() {
-    let db = Db::with(&Table::new(3)).await;
+    let db = Db::new().await;
+    db.open("sql-tests/tables/spark/db/vectors");
     for table in crate::support::tables() {
         let frame = db.ctx.table(format!("t.{table}")).await.unwrap();
-        let all = db.json(&format!("SELECT * FROM t.{table}")).await;
-        for name in frame.schema().fields().iter().map(|field| field.name()) {
-            let alone = db.json(&format!("SELECT \"{name}\" FROM t.{table}")).await;
-            assert!(
-                alone.iter().map(|row| &row[name]).eq(all.iter().map(|row| &row[name])),
-                "{table}.{name}"
-            );
+        let all = db.batches(&format!("SELECT * FROM t.{table}")).await.unwrap();
+        for (at, name) in frame.schema().fields().iter().map(|field| field.name()).enumerate() {
+            let column: Vec<_> = all.iter().map(|batch| batch.project(&[at]).unwrap()).collect();
+            let alone = db.rows(&format!("SELECT \"{name}\" FROM t.{table}")).await;
+            assert_eq!(alone, crate::support::lines(&column), "{table}.{name}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::table::*;
-use crate::support::{Db, assert_has, tables};
+use crate::support::{Db, assert_has, tables_without_manifests};
 
 async fn open(name: &str, bytes: impl Into<bytes::Bytes>) -> Db {
     let db = Db::new().await;
@@ -14,7 +14,7 @@ async fn open(name: &str, bytes: impl Into<bytes::Bytes>) -> Db {
 
 async fn runs_everywhere(metadata: Value) -> Db {
     let db = open("v1.metadata.json", metadata.to_string()).await;
-    for table in tables() {
+    for table in tables_without_manifests() {
         db.rows(&format!("SELECT * FROM t.{table}")).await;
     }
     db

@@ -1,6 +1,8 @@
 //! A session over an in-memory store, and its answers in forms that are easy to compare.
 
 pub mod http;
+pub mod lake;
+pub mod spark_json;
 pub mod store;
 pub mod table;
 
@@ -30,6 +32,16 @@ pub fn tables() -> Vec<String> {
     names.sort();
     assert!(names.len() >= 15);
     names
+}
+
+/// Those of [`tables`] that read no manifest list, for the constructed tables that have none.
+pub fn tables_without_manifests() -> Vec<String> {
+    let reads_lists = |name: &str| {
+        ["files", "manifests"].iter().any(|ending| name.ends_with(ending))
+            || ["entries", "all_entries", "partitions", "file_changes", "ref_storage"]
+                .contains(&name)
+    };
+    tables().into_iter().filter(|name| !reads_lists(name)).collect()
 }
 
 #[derive(Clone)]

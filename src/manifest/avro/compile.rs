@@ -1,0 +1,176 @@
+//! Turns a writer's schema, and the fields that a reader wants, into steps.
+
+use super::fault::Fault;
+use super::schema::{Field, Type};
+use super::steps::Step;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Wanted {
+    pub(crate) id: i64,
+    /// For a writer that gives no ids. The first is the one that errors use.
+    pub(crate) names: Vec<String>,
+    pub(crate) presence: Presence,
+    pub(crate) shape: Shape,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// The schema may lack it, and then it is null.
+    Optional,
+    /// The schema must have it.
+    Nullable,
+    Required,
+}
+
+/// What a field is kept as, and in the column of which index.
+#[derive(Debug, Clone)]
+pub(crate) enum Shape {
+    /// An int, a long or a boolean.
+    Number(usize),
+    /// A string, bytes or a fixed.
+    Bytes(usize),
+    /// Any primitive, as the bytes that Iceberg gives a bound of its type.
+    Value(usize),
+    List(usize, Box<Shape>),
+    Record(Vec<Wanted>),
+}
+
+impl Wanted {
+    pub(crate) fn new(id: i64, names: &[&str], presence: Presence, shape: Shape) -> Self {
+        Self { id, names: names.iter().map(|name| (*name).to_owned()).collect(), presence, shape }
+    }
+
+    fn name(&self) -> &str {
+        self.names.first().map_or("", String::as_str)
+    }
+}
+
+impl Shape {
+    /// The number of columns that it needs.
+    pub(super) fn columns(&self) -> usize {
+        match self {
+            Self::Number(column) | Self::Bytes(column) | Self::Value(column) => column + 1,
+            Self::List(column, item) => item.columns().max(column + 1),
+            Self::Record(fields) => {
+                fields.iter().map(|field| field.shape.columns()).max().unwrap_or(0)
+            }
+        }
+    }
+
+    fn push_nulls(&self, steps: &mut Vec<Step>) {
+        match self {
+            Self::Number(column) => steps.push(Step::NullNumber(*column)),
+            Self::Bytes(column) | Self::Value(column) | Self::List(column, _) => {
+                steps.push(Step::NullSpan(*column))
+            }
+            Self::Record(fields) => fields.iter().for_each(|field| field.shape.push_nulls(steps)),
+        }
+    }
+}
+
+/// Adds the steps that keep a value of `kind` as `shape`. `field` is the field that it is, or is in.
+pub(super) fn keep(
+    kind: &Type,
+    shape: &Shape,
+    field: &Wanted,
+    steps: &mut Vec<Step>,
+) -> Result<(), Fault> {
+    let step = match (kind, shape) {
+        (Type::Null, _) if field.presence == Presence::Required => Step::Fail,
+        (Type::Null, _) => {
+            shape.push_nulls(steps);
+            return Ok(());
+        }
+        (Type::Union(branches), _) => {
+            let branch = |kind| {
+                let mut steps = Vec::new();
+                keep(kind, shape, field, &mut steps).map(|()| steps)
+            };
+            Step::Union(branches.iter().map(branch).collect::<Result<_, _>>()?)
+        }
+        (Type::Record(written), Shape::Record(wanted)) => {
+            return keep_fields(written, wanted, steps);
+        }
+        (Type::Array(kind), Shape::List(column, shape)) => {
+            let (mut item, field) =
+                (Vec::new(), Wanted { presence: Presence::Required, ..field.clone() });
+            keep(kind, shape, &field, &mut item)?;
+            Step::List(*column, item)
+        }
+        (Type::Int | Type::Long, &Shape::Number(column)) => Step::Number(column),
+        (Type::Boolean, &Shape::Number(column)) => Step::Boolean(column),
+        (Type::Bytes, &(Shape::Bytes(column) | Shape::Value(column))) => Step::Bytes(column),
+        (&Type::Fixed(size), &(Shape::Bytes(column) | Shape::Value(column))) => {
+            Step::Fixed { column, size }
+        }
+        (Type::Boolean, &Shape::Value(column)) => Step::Fixed { column, size: 1 },
+        (Type::Int, &Shape::Value(column)) => Step::NumberAsBytes { column, size: 4 },
+        (Type::Long, &Shape::Value(column)) => Step::NumberAsBytes { column, size: 8 },
+        _ => {
+            return Err(Fault::Foreign(format!(
+                "an Avro file whose `{}` has the wrong type",
+                field.name()
+            )));
+        }
+    };
+    steps.push(step);
+    Ok(())
+}
+
+fn keep_fields(written: &[Field], wanted: &[Wanted], steps: &mut Vec<Step>) -> Result<(), Fault> {
+    // Ids come first: names differ between writers and versions.
+    let mut chosen: Vec<Option<&Wanted>> = vec![None; written.len()];
+    let mut without_id = Vec::new();
+    for field in wanted {
+        match written.iter().position(|written| written.id == Some(field.id)) {
+            Some(at) if chosen[at].is_none() => chosen[at] = Some(field),
+            _ => without_id.push(field),
+        }
+    }
+    for field in without_id {
+        let has_name =
+            |at: &usize| chosen[*at].is_none() && field.names.contains(&written[*at].name);
+        match (0..written.len()).find(has_name) {
+            Some(at) => chosen[at] = Some(field),
+            None if field.presence == Presence::Optional => field.shape.push_nulls(steps),
+            None => {
+                return Err(Fault::Foreign(format!(
+                    "an Avro file with no field `{}`",
+                    field.name()
+                )));
+            }
+        }
+    }
+    for (written, field) in written.iter().zip(chosen) {
+        match field {
+            Some(field) => keep(&written.kind, &field.shape, field, steps)?,
+            None => skip(&written.kind, steps),
+        }
+    }
+    Ok(())
+}
+
+/// Adds the steps that skip a value of `kind`. A value that takes no bytes takes no step.
+fn skip(kind: &Type, steps: &mut Vec<Step>) {
+    let after = |mut steps: Vec<Step>, kind: &Type| {
+        skip(kind, &mut steps);
+        steps
+    };
+    let step = match (kind, steps.last_mut()) {
+        (Type::Null | Type::Fixed(0), _) => return,
+        (Type::Int | Type::Long, Some(Step::SkipVarints(count))) => return *count += 1,
+        (Type::Record(fields), _) => {
+            return fields.iter().for_each(|field| skip(&field.kind, steps));
+        }
+        (Type::Int | Type::Long, _) => Step::SkipVarints(1),
+        (Type::Boolean, _) => Step::SkipFixed(1),
+        (Type::Fixed(size), _) => Step::SkipFixed(*size),
+        (Type::Bytes, _) => Step::SkipBytes,
+        (Type::Array(item), _) => Step::SkipItems(after(Vec::new(), item)),
+        (Type::Map(value), _) => Step::SkipItems(after(vec![Step::SkipBytes], value)),
+        (Type::Union(branches), _) => {
+            Step::Union(branches.iter().map(|branch| after(Vec::new(), branch)).collect())
+        }
+    };
+    steps.push(step);
+}

@@ -1,0 +1,223 @@
+//! Tells from a manifest's entry in its list that none of its files can pass a filter.
+//!
+//! The filter sees partition values as text, and the list has typed bounds. So nothing here compares
+//! values itself: DataFusion evaluates the query's own filter on every value that a manifest can
+//! hold or, if those are too many and the filter compares them in their order, on the two bounds.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int32Array, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::Session;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, col};
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::evaluate::{batch_of, may_pass};
+use super::partition_range::{PartitionRange, Possible};
+use super::relation::Relation;
+use crate::manifest::{ManifestFile, TableShape};
+use crate::tables::Role;
+
+type Expression = Arc<dyn PhysicalExpr>;
+
+/// The one column of a compiled condition.
+const VALUE: &str = "value";
+
+#[derive(Debug, Clone)]
+pub(super) enum ManifestFilter {
+    Both(Box<[Self; 2]>),
+    Either(Box<[Self; 2]>),
+    On(Condition),
+    Undecidable,
+}
+
+/// What a list can say of a file.
+#[derive(Debug, Clone, PartialEq)]
+enum Subject {
+    Content,
+    SpecId,
+    Partition(String),
+}
+
+/// A filter on one subject.
+#[derive(Debug, Clone)]
+pub(super) struct Condition {
+    subject: Subject,
+    filter: Expression,
+    comparison: Option<Comparison>,
+}
+
+/// A filter that compares its subject, as `compared_as`, with constants.
+#[derive(Debug, Clone)]
+struct Comparison {
+    compared_as: DataType,
+    /// A range can hold a passing value only if, for one of these pairs, its lower bound may pass the
+    /// first and its upper bound the second. `IS NULL` has none.
+    at_bounds: Vec<[Option<Expression>; 2]>,
+}
+
+impl ManifestFilter {
+    pub(super) fn may_use(filter: &Expr, relation: &Relation) -> bool {
+        filter.exists(|node| Ok(Subject::of(node, relation).is_some())).unwrap_or(false)
+    }
+
+    pub(super) fn new(filter: &Expr, relation: &Relation, state: &dyn Session) -> Self {
+        match filter {
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::And | Operator::Or),
+                right,
+            }) => {
+                let sides = Box::new([left, right].map(|side| Self::new(side, relation, state)));
+                if *op == Operator::And { Self::Both(sides) } else { Self::Either(sides) }
+            }
+            _ => Condition::new(filter, relation, state).map_or(Self::Undecidable, Self::On),
+        }
+    }
+
+    pub(super) fn may_pass(&self, manifest: &ManifestFile, shape: &TableShape) -> bool {
+        match self {
+            Self::Both(sides) => sides.iter().all(|side| side.may_pass(manifest, shape)),
+            Self::Either(sides) => sides.iter().any(|side| side.may_pass(manifest, shape)),
+            Self::On(condition) => condition.may_pass(manifest, shape),
+            Self::Undecidable => true,
+        }
+    }
+}
+
+impl Subject {
+    fn of(expr: &Expr, relation: &Relation) -> Option<Self> {
+        let (mut base, mut path) = (expr, Vec::new());
+        while let Expr::ScalarFunction(call) = base
+            && call.name() == "get_field"
+        {
+            let (inner, keys) = call.args.split_first()?;
+            let keys = keys
+                .iter()
+                .map(|key| key.as_literal()?.try_as_str()?)
+                .collect::<Option<Vec<&str>>>()?;
+            (base, path) = (inner, [keys, path].concat());
+        }
+        match (relation.role_of(base.try_as_col()?.name())?, path.as_slice()) {
+            (Role::Content, []) | (Role::DataFile, ["content"]) => Some(Self::Content),
+            (Role::SpecId, []) | (Role::DataFile, ["spec_id"]) => Some(Self::SpecId),
+            (Role::Partition, [key]) | (Role::DataFile, ["partition", key]) => {
+                Some(Self::Partition((*key).to_owned()))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Condition {
+    /// `None` unless the filter uses one subject, and no other column.
+    fn new(filter: &Expr, relation: &Relation, state: &dyn Session) -> Option<Self> {
+        let mut subjects = Vec::new();
+        let filter = filter.clone().transform_down(|node| match Subject::of(&node, relation) {
+            Some(subject) => {
+                subjects.push(Some(subject));
+                Ok(Transformed::new(col(VALUE), true, TreeNodeRecursion::Jump))
+            }
+            None => {
+                subjects.extend(node.try_as_col().map(|_| None));
+                Ok(Transformed::no(node))
+            }
+        });
+        subjects.dedup();
+        let (filter, [Some(subject)]) = (filter.ok()?.data, <[_; 1]>::try_from(subjects).ok()?)
+        else {
+            return None;
+        };
+        let data_type =
+            if matches!(subject, Subject::Partition(_)) { DataType::Utf8 } else { DataType::Int32 };
+        let schema =
+            DFSchema::try_from(Schema::new(vec![Field::new(VALUE, data_type, true)])).ok()?;
+        let compile = |expr: Expr| state.create_physical_expr(expr, &schema).ok();
+        Some(Self {
+            subject,
+            comparison: Comparison::new(&filter, &compile),
+            filter: compile(filter)?,
+        })
+    }
+
+    fn may_pass(&self, manifest: &ManifestFile, shape: &TableShape) -> bool {
+        let numbers = |numbers: &[i32]| {
+            any_may_pass(&self.filter, Arc::new(Int32Array::from(numbers.to_vec())))
+        };
+        let key = match &self.subject {
+            Subject::Content => return numbers(if manifest.has_deletes { &[1, 2] } else { &[0] }),
+            Subject::SpecId => return numbers(&[manifest.spec_id]),
+            Subject::Partition(key) => key,
+        };
+        let Some(Possible { values, range }) = Possible::in_manifest(key, manifest, shape) else {
+            return true;
+        };
+        any_may_pass(&self.filter, Arc::new(StringArray::from(values)))
+            || range
+                .is_some_and(|range| self.comparison.as_ref().is_none_or(|it| it.may_pass(&range)))
+    }
+}
+
+impl Comparison {
+    fn new(filter: &Expr, compile: &dyn Fn(Expr) -> Option<Expression>) -> Option<Self> {
+        let (operand, op, constants) = match filter {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if left.as_literal().is_some() => {
+                (right, op.swap()?, vec![&**left])
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => (left, *op, vec![&**right]),
+            Expr::InList(InList { expr, list, negated: false }) => {
+                (expr, Operator::Eq, list.iter().collect())
+            }
+            Expr::IsNull(operand) if operand.try_as_col().is_some() => {
+                return Some(Self { compared_as: DataType::Null, at_bounds: Vec::new() });
+            }
+            _ => return None,
+        };
+        let compared_as = match &**operand {
+            Expr::Column(_) => DataType::Utf8,
+            Expr::Cast(cast) if cast.expr.try_as_col().is_some() => cast.field.data_type().clone(),
+            Expr::TryCast(cast) if cast.expr.try_as_col().is_some() => {
+                cast.field.data_type().clone()
+            }
+            _ => return None,
+        };
+        let operators = match op {
+            Operator::Lt | Operator::LtEq => [Some(op), None],
+            Operator::Gt | Operator::GtEq => [None, Some(op)],
+            Operator::Eq => [Some(Operator::LtEq), Some(Operator::GtEq)],
+            _ => return None,
+        };
+        let at_bounds = |constant: &Expr| {
+            constant.as_literal()?;
+            // A bound that cannot be cast says nothing of the values that can.
+            let test =
+                |op| compile(binary_expr((**operand).clone(), op, constant.clone()).is_not_false());
+            Some(operators.map(|op| test(op?)))
+        };
+        Some(Self {
+            compared_as,
+            at_bounds: constants.into_iter().map(at_bounds).collect::<Option<_>>()?,
+        })
+    }
+
+    fn may_pass(&self, range: &PartitionRange) -> bool {
+        let passes = |(test, bound): (&Option<Expression>, &String)| {
+            test.as_ref().is_none_or(|test| {
+                any_may_pass(test, Arc::new(StringArray::from(vec![bound.as_str()])))
+            })
+        };
+        let is_in_order = range.keeps_order_as(&self.compared_as);
+        self.at_bounds
+            .iter()
+            .any(|tests| !is_in_order || tests.iter().zip(&range.bounds).all(passes))
+    }
+}
+
+fn any_may_pass(filter: &Expression, values: ArrayRef) -> bool {
+    !values.is_empty()
+        && batch_of(vec![values])
+            .map_or(true, |batch| may_pass(filter, &batch).count_set_bits() > 0)
+}

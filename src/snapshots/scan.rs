@@ -1,0 +1,157 @@
+//! One scan of one table's lists and manifests: what all of its steps share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::manifest::{Decoder, EntryFields, Fault, Header, ManifestFile, Spec, TableShape};
+use crate::metadata::{Fields, Metadata};
+use crate::open::{Current, Places};
+use crate::runtime::{CacheKey, INLINE_BYTES, Lease, ScanEnv};
+use crate::versions::Scan;
+
+/// A table has a few writers and specs. The bound is for one whose every file differs.
+const MAX_DECODERS: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Snapshots {
+    Current,
+    /// All that the current version retains.
+    All,
+}
+
+/// A manifest, and a snapshot that lists it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Listed {
+    pub(crate) manifest: Arc<ManifestFile>,
+    pub(crate) snapshot_id: i64,
+}
+
+/// What a decoder keeps: a list's fields, or some fields of the entries of one spec.
+pub(super) type DecoderKind = Option<(EntryFields, i32)>;
+
+/// By kind and writer schema.
+type Decoders = HashMap<(DecoderKind, Vec<u8>), Arc<Decoder>>;
+
+pub(crate) struct ManifestScan {
+    pub(crate) scan: Arc<Scan>,
+    pub(crate) current: Arc<Current>,
+    pub(crate) places: Places,
+    /// Empty unless the scan needs [`Self::SHAPE_FIELDS`].
+    pub(crate) shape: Arc<TableShape>,
+    decoders: Mutex<Decoders>,
+}
+
+impl ManifestScan {
+    /// What every such scan needs of the current version.
+    pub(crate) const FIELDS: Fields = Places::FIELDS
+        .union(Fields::TABLE_UUID)
+        .union(Fields::CURRENT_SNAPSHOT_ID)
+        .union(Fields::SUMMARIES)
+        .union(Fields::SNAPSHOT_MANIFEST_LIST);
+    /// What it needs besides, to give partition values or bounds as text.
+    pub(crate) const SHAPE_FIELDS: Fields = Fields::SCHEMAS.union(Fields::SPECS);
+
+    pub(crate) async fn open(scan: Arc<Scan>) -> Result<Arc<Self>> {
+        let current = scan.current().await?;
+        let mut shape = TableShape::default();
+        if scan.request.needs.current.contains(Self::SHAPE_FIELDS) {
+            let metadata = Arc::clone(&current.metadata);
+            let is_heavy = metadata.size_in_memory > INLINE_BYTES;
+            let parsed = scan.env.compute(is_heavy, move || TableShape::of(&metadata)).await?;
+            shape = parsed.map_err(|fault| current.target.file.with_path(fault.into()))?;
+        }
+        let places = Places::of(&scan.table, &scan.env).await?;
+        Ok(Arc::new(Self {
+            scan,
+            current,
+            places,
+            shape: Arc::new(shape),
+            decoders: Mutex::default(),
+        }))
+    }
+
+    pub(crate) fn env(&self) -> &ScanEnv {
+        &self.scan.env
+    }
+
+    pub(crate) fn metadata(&self) -> &Metadata {
+        &self.current.metadata
+    }
+
+    pub(crate) fn spec(&self, id: i32) -> Result<&Spec> {
+        self.shape.specs.get(&id).ok_or_else(|| {
+            Error::invalid(format!("its partition spec {id} is not in the table's metadata; leave out the partition columns"))
+        })
+    }
+
+    /// The most files to fetch at once.
+    pub(super) fn most_at_once(&self) -> usize {
+        if self.scan.request.wants_few_rows { 1 } else { self.env().options.concurrency }
+    }
+
+    pub(super) fn decoder(
+        &self,
+        kind: DecoderKind,
+        header: &Header,
+        compile: impl FnOnce() -> Result<Decoder>,
+    ) -> Result<Arc<Decoder>> {
+        let key = (kind, header.schema.clone());
+        if let Some(known) = self.decoders.lock().get(&key) {
+            return Ok(Arc::clone(known));
+        }
+        let (decoder, mut decoders) = (Arc::new(compile()?), self.decoders.lock());
+        if decoders.len() >= MAX_DECODERS {
+            decoders.clear();
+        }
+        decoders.insert(key, Arc::clone(&decoder));
+        Ok(decoder)
+    }
+
+    /// Lists and manifests never change. `writer` is the snapshot that wrote the file, which tells it
+    /// from a later one of the same name.
+    pub(super) fn cache_key(&self, recorded: &str, writer: Option<i64>) -> CacheKey {
+        let (folder, uuid) = (self.places.metadata_folder(), &self.metadata().table_uuid);
+        let name = format!("{} {uuid:?} {writer:?} {recorded}", folder.location.canonical());
+        CacheKey { store: folder.access.id.clone(), name }
+    }
+
+    pub(super) fn will_read_again(&self) -> bool {
+        self.scan.table.demand.scans > 1
+    }
+}
+
+impl Listed {
+    /// Names the manifest and its snapshot in an error about it.
+    pub(crate) fn with_path(&self, error: Error) -> Error {
+        error.context(format_args!(
+            "cannot read manifest {} of snapshot {}",
+            self.manifest.path, self.snapshot_id
+        ))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let is_limit = matches!(fault, Fault::Limit(_) | Fault::NotAdmitted);
+        Self::new(if is_limit { ErrorKind::Limit } else { ErrorKind::Invalid }, fault.to_string())
+    }
+}
+
+/// Runs a decoder, and counts its memory in `lease`, on top of the `held` bytes.
+pub(super) fn with_lease<T>(
+    lease: &Lease,
+    held: usize,
+    decode: impl FnOnce(&mut dyn FnMut(usize) -> bool) -> Result<T, Fault>,
+) -> Result<T> {
+    let (mut refusal, mut admitted) = (None, 0);
+    let outcome = decode(&mut |bytes| {
+        if bytes != admitted {
+            (refusal, admitted) = (lease.resize(held + bytes).err(), bytes);
+        }
+        refusal.is_none()
+    });
+    outcome.map_err(|fault| refusal.unwrap_or_else(|| fault.into()))
+}

@@ -1,0 +1,122 @@
+//! `entries`, `files`, `data_files`, `delete_files` and their `all_` forms: one row a manifest entry.
+
+mod arrays;
+mod columns;
+mod metrics;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
+use datafusion::arrow::compute::FilterBuilder;
+use futures::{StreamExt, TryStreamExt};
+
+use self::columns::{FileColumn, entry_columns, file_columns};
+use super::declare::{Columns, Rows, VirtualTable, flatten, once_ready};
+use crate::error::Result;
+use crate::manifest::{DELETED, EntryFields, ManifestFile};
+use crate::snapshots::{Files, Listed, ManifestScan, Snapshots};
+use crate::versions::Scan;
+
+/// Which entries a table has.
+#[derive(Clone, Copy)]
+struct Choice {
+    snapshots: Snapshots,
+    is_wanted: fn(&ManifestFile) -> bool,
+    with_deleted: bool,
+}
+
+pub(super) fn tables() -> [VirtualTable; 8] {
+    use Snapshots::{All, Current};
+    let entries = |snapshots| Choice { snapshots, is_wanted: |_| true, with_deleted: true };
+    let files = |snapshots| Choice { with_deleted: false, ..entries(snapshots) };
+    let data =
+        |snapshots| Choice { is_wanted: |manifest| !manifest.has_deletes, ..files(snapshots) };
+    let deletes =
+        |snapshots| Choice { is_wanted: |manifest| manifest.has_deletes, ..files(snapshots) };
+    [
+        ("files", "Java's table of this name: the current snapshot's data and delete files.", files(Current)),
+        ("data_files", "Its data files alone.", data(Current)),
+        ("delete_files", "Its delete files alone. Each deletion vector is a row.", deletes(Current)),
+        ("all_files", "The live files of every retained snapshot. As in Java, a file comes once for each manifest that has it.", files(All)),
+        ("all_data_files", "Those data files alone.", data(All)),
+        ("all_delete_files", "Those delete files alone.", deletes(All)),
+        ("entries", "Java's table of this name: the entries of the current snapshot's manifests, removed files too.", entries(Current)),
+        ("all_entries", "The entries of every retained snapshot's manifests, each manifest once.", entries(All)),
+    ]
+    .map(|(name, meaning, choice)| {
+        let declared = move |used: Option<&[String]>| if choice.with_deleted { entry_columns(used) } else { file_columns() };
+        let infos = declared(None).iter().map(FileColumn::info).collect();
+        VirtualTable::of_batches((name, meaning), ManifestScan::FIELDS, infos, move |scan, projection, batch_size| {
+            let all = declared(scan.request.data_file_fields.as_deref());
+            batches(scan, choice, projection.iter().map(|at| all[*at].clone()).collect(), batch_size.max(1))
+        })
+    })
+}
+
+fn batches(
+    scan: Arc<Scan>,
+    choice: Choice,
+    columns: Vec<FileColumn>,
+    batch_size: usize,
+) -> Rows<Columns> {
+    let whole = once_ready(async move {
+        let scan = ManifestScan::open(scan).await?;
+        let manifests = scan.manifests(choice.snapshots, choice.is_wanted)?;
+        Ok(match columns.is_empty() {
+            true => count(scan, manifests, choice).await?,
+            false => read(&scan, manifests, choice, columns),
+        })
+    });
+    flatten(whole.map_ok(move |(arrays, rows): Columns| {
+        (0..rows).step_by(batch_size).map(move |start| {
+            let length = batch_size.min(rows - start);
+            (arrays.iter().map(|array| array.slice(start, length)).collect(), length)
+        })
+    }))
+}
+
+/// Rows of no columns. Only the manifests whose list has no counts are read.
+async fn count(
+    scan: Arc<ManifestScan>,
+    mut manifests: Rows<Listed>,
+    choice: Choice,
+) -> Result<Rows<Columns>> {
+    let (mut counted, mut uncounted) = (0, Vec::new());
+    while let Some(listed) = manifests.try_next().await? {
+        match listed.manifest.entry_count(choice.with_deleted) {
+            Some(count) => {
+                counted += count;
+                scan.env().metrics.manifests_skipped.add(1);
+            }
+            None => uncounted.push(Ok(listed)),
+        }
+    }
+    let rest = read(&scan, futures::stream::iter(uncounted).boxed(), choice, Vec::new());
+    Ok(futures::stream::iter([Ok((Vec::new(), counted))]).chain(rest).boxed())
+}
+
+fn read(
+    scan: &Arc<ManifestScan>,
+    manifests: Rows<Listed>,
+    choice: Choice,
+    columns: Vec<FileColumn>,
+) -> Rows<Columns> {
+    let fields: EntryFields = columns.iter().map(|column| column.fields).collect();
+    scan.read(manifests, fields, move |files| {
+        let arrays =
+            columns.iter().map(|column| column.array(files)).collect::<Result<Vec<_>>>()?;
+        let (arrays, rows) =
+            match !choice.with_deleted && files.entries.statuses().contains(&DELETED) {
+                true => keep_rows(&arrays, files, |row| files.is_live(row))?,
+                false => (arrays, files.len()),
+            };
+        let size = arrays.iter().map(|array| array.get_buffer_memory_size()).sum();
+        Ok(((arrays, rows), size))
+    })
+}
+
+fn keep_rows(arrays: &[ArrayRef], files: &Files, keep: impl Fn(usize) -> bool) -> Result<Columns> {
+    let kept = BooleanArray::new((0..files.len()).map(keep).collect(), None);
+    let filter = FilterBuilder::new(&kept).optimize().build();
+    Ok((arrays.iter().map(|array| filter.filter(array)).collect::<Result<_, _>>()?, filter.count()))
+}

@@ -1,0 +1,62 @@
+//! Rows in the form of Spark's `to_json`: NULL fields are left out, and binary is base64.
+
+use base64::Engine;
+use datafusion::arrow::array::{Array, AsArray, StructArray};
+use datafusion::arrow::datatypes::{DataType, Int32Type, Int64Type, TimestampMicrosecondType};
+use serde_json::{Value, json};
+
+use super::Db;
+
+pub fn base64(bytes: &[u8]) -> String {
+    base64::prelude::BASE64_STANDARD.encode(bytes)
+}
+
+fn value(array: &dyn Array, row: usize) -> Value {
+    let object = |pairs: Vec<(String, Value)>| {
+        Value::Object(pairs.into_iter().filter(|(_, value)| !value.is_null()).collect())
+    };
+    match array.data_type() {
+        _ if array.is_null(row) => Value::Null,
+        DataType::Boolean => json!(array.as_boolean().value(row)),
+        DataType::Int32 => json!(array.as_primitive::<Int32Type>().value(row)),
+        DataType::Int64 => json!(array.as_primitive::<Int64Type>().value(row)),
+        DataType::Utf8 => json!(array.as_string::<i32>().value(row)),
+        DataType::Binary => json!(base64(array.as_binary::<i32>().value(row))),
+        DataType::Timestamp(..) => {
+            let time =
+                array.as_primitive::<TimestampMicrosecondType>().value_as_datetime(row).unwrap();
+            json!(time.format("%Y-%m-%dT%H:%M:%S%.6fZ").to_string())
+        }
+        DataType::List(_) => {
+            let items = array.as_list::<i32>().value(row);
+            (0..items.len()).map(|at| value(&items, at)).collect()
+        }
+        DataType::Map(..) => {
+            let pairs = array.as_map().value(row);
+            let key = |at| match value(pairs.column(0), at) {
+                Value::String(text) => text,
+                number => number.to_string(),
+            };
+            object((0..pairs.len()).map(|at| (key(at), value(pairs.column(1), at))).collect())
+        }
+        DataType::Struct(fields) => {
+            let columns = fields.iter().zip(array.as_struct().columns());
+            object(
+                columns.map(|(field, column)| (field.name().clone(), value(column, row))).collect(),
+            )
+        }
+        other => panic!("no JSON form for {other}"),
+    }
+}
+
+pub async fn rows(db: &Db, sql: &str) -> Vec<Value> {
+    let batches = db.batches(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+    let structs = batches.into_iter().map(StructArray::from);
+    sorted(structs.flat_map(|rows| (0..rows.len()).map(move |row| value(&rows, row))).collect())
+}
+
+pub fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
+    rows.iter_mut().for_each(Value::sort_all_objects);
+    rows.sort_by_cached_key(Value::to_string);
+    rows
+}
