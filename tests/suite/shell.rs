@@ -413,3 +413,32 @@ fn log_says_what_it_cannot_know() {
         &["2 -> 3", "no earlier version"],
     );
 }
+
+#[test]
+fn the_tables_over_manifests_print_in_every_format_and_read_through_outer_joins() {
+    let ask = |format: &str, sql: &str| {
+        succeed(shell().args([
+            "-q",
+            "--table",
+            "t=sql-tests/tables/spark/db/vectors",
+            "--format",
+            format,
+            "-c",
+            sql,
+        ]))
+    };
+    for format in ["table", "csv", "tsv", "json", "nd-json"] {
+        let printed = ask(
+            format,
+            "SELECT * FROM t.entries; SELECT * FROM t.files; SELECT * FROM t.manifests",
+        );
+        assert_has(&printed, &["puffin", "user11", "contains_null"]);
+    }
+    let sizes = "SELECT column_sizes FROM t.files WHERE readable_metrics.id.lower_bound = 11";
+    assert_eq!(ask("nd-json", sizes), "{\"column_sizes\":{\"1\":43,\"2\":74,\"3\":52}}\n");
+    assert_has(&ask("csv", sizes), &[r#"{""1"":43,"#]);
+    let joined = "SELECT DISTINCT coalesce(a.partition['region'], b.partition['region']) AS region \
+                  FROM t.data_files a FULL JOIN t.delete_files b ON a.file_path = b.referenced_data_file \
+                  WHERE a.partition['region'] IS NOT DISTINCT FROM b.partition['region'] ORDER BY 1";
+    assert_eq!(ask("csv", joined), "region\neu\nus\n");
+}

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
@@ -58,9 +59,11 @@ impl Style<'_> {
     }
 
     fn column(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        let column =
+            &if self.nested_as_json { with_text_keys(column)? } else { Arc::clone(column) };
         let field = Arc::new(Field::new("", column.data_type().clone(), true));
         let json_options = EncoderOptions::default().with_explicit_nulls(true);
-        // A map whose keys are not text has no JSON form, and is shown as a table shows it.
+        // A value that has no JSON form is shown as a table shows it.
         let mut json = (self.nested_as_json && column.data_type().is_nested())
             .then(|| make_encoder(&field, column, &json_options).ok())
             .flatten();
@@ -83,6 +86,30 @@ impl Style<'_> {
         };
         Ok(Arc::new((0..column.len()).map(cell).collect::<Result<StringArray>>()?))
     }
+}
+
+/// The column with every map's numeric keys as text, which is all that JSON allows.
+pub fn with_text_keys(column: &ArrayRef) -> Result<ArrayRef> {
+    fn in_field(field: &FieldRef) -> FieldRef {
+        Arc::new(field.as_ref().clone().with_data_type(in_type(field.data_type())))
+    }
+    fn in_type(data_type: &DataType) -> DataType {
+        match data_type {
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(in_field).collect()),
+            DataType::List(item) => DataType::List(in_field(item)),
+            DataType::Map(entries, is_sorted) => {
+                let DataType::Struct(pair) = entries.data_type() else { return data_type.clone() };
+                let key = match pair[0].data_type().is_numeric() {
+                    true => Arc::new(Field::new(pair[0].name(), DataType::Utf8, false)),
+                    false => Arc::clone(&pair[0]),
+                };
+                let pair = DataType::Struct([key, in_field(&pair[1])].into());
+                DataType::Map(Arc::new(entries.as_ref().clone().with_data_type(pair)), *is_sorted)
+            }
+            other => other.clone(),
+        }
+    }
+    Ok(cast(column, &in_type(column.data_type()))?)
 }
 
 /// The same JSON value, with the controls that JSON lets stand raw written as `\u` escapes.

@@ -11,7 +11,7 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 
-use crate::cells::{Style, guarded, inert_json, printable};
+use crate::cells::{Style, guarded, inert_json, printable, with_text_keys};
 use crate::notices::Notices;
 
 /// A reader that has had enough, such as `head`, is no failure.
@@ -121,6 +121,11 @@ impl Printer<'_> {
             )?;
             return Ok(bytes);
         }
+        let named = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns =
+            named.map(|(field, column)| Ok((field.name(), with_text_keys(column)?, true)));
+        let batch =
+            &RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?;
         WriterBuilder::new()
             .with_explicit_nulls(true)
             .build::<_, LineDelimited>(&mut bytes)
