@@ -3,6 +3,7 @@
 
 mod all_tables;
 mod corpus;
+mod corpus_manifests;
 mod differential;
 mod embedding;
 mod faults;
@@ -17,6 +18,8 @@ mod java;
 mod layout;
 mod limits;
 mod lost_tables;
+mod manifest_filters;
+mod manifests;
 mod odd_files;
 mod policy;
 mod read_ahead;
@@ -24,6 +27,7 @@ mod reads;
 mod released;
 mod rest;
 mod shell;
+mod spark;
 mod support;
 mod truncation;
 mod walk;
