@@ -12,6 +12,7 @@ from pathlib import Path
 
 import growth
 import limits
+import manifests
 import peers
 from harness import Shell, Store, median_seconds, rows_of
 from report import heading, missed, ms, row, verdict
@@ -163,12 +164,25 @@ class Benchmark:
     def growth(self) -> None:
         growth.measure(self.binaries, self.workloads, self.store)
 
+    def manifests(self) -> None:
+        manifests.measure(self.binaries, self.workloads, self.store)
+
     def limits(self) -> None:
         limits.measure(self.binaries, self.workloads)
 
 
 def main() -> None:
-    parts = ["peers", "scale", "cache", "deep", "catalog", "growth", "scanner", "limits"]
+    parts = [
+        "peers",
+        "scale",
+        "cache",
+        "deep",
+        "catalog",
+        "growth",
+        "scanner",
+        "manifests",
+        "limits",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path)
     parser.add_argument("workloads", type=Path)

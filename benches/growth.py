@@ -42,7 +42,7 @@ def many_branches(folder: Path, branches: int) -> str:
         f"b{n}": {"type": "branch", "snapshot-id": 2 * n + 1, "max-snapshot-age-ms": 2**62}
         for n in range(branches)
     }
-    return write_metadata(folder, [{}] * 2 * branches, {"refs": refs})
+    return write_metadata(folder, [{} for _ in range(2 * branches)], {"refs": refs})
 
 
 def hudi(folder: Path, instants: int, merge_on_read: bool) -> str:

@@ -30,6 +30,8 @@ def measure(binaries: Path, workloads: Workloads) -> None:
     brackets = workloads.bomb("nested", OPENING + b'"x":', b"[")
     snapshots = workloads.bomb("many", OPENING + b'"snapshots":[', SNAPSHOT)
     log = workloads.bomb("log", OPENING + b'"metadata-log":[', LOG_ENTRY)
+    block = workloads.manifest_bomb("block_bomb", 1, bytes(1 << 29))
+    entries = workloads.manifest_bomb("entry_bomb", 5 * 10**6, bytes(20))
     # What each must be refused with, or None where it must give rows.
     cases = [
         ("250 MB file, `table_properties_log`", scan("table_properties_log", huge), None),
@@ -50,6 +52,8 @@ def measure(binaries: Path, workloads: Workloads) -> None:
             scan("property_changes", workloads.small_after("bombs", string, 100)),
             "limit",
         ),
+        ("manifests whose blocks inflate to 512 MiB", scan("files", block), "limit"),
+        ("manifests of 40 million empty entries", scan("entries", entries), "manifest"),
         ("endless REST reply", "SELECT * FROM rest.ns.endless.refs", "limit"),
     ]
     heading("under a 1 GB cap", "time", "peak memory", "target")

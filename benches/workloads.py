@@ -3,11 +3,13 @@
 import gzip
 import json
 import sqlite3
+import zlib
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import make_manifests
 from make_tables import JAVA, SHAPES, Shape, write_table
 
 BUCKET = "bench"
@@ -29,6 +31,9 @@ class Workloads:
     def local(self, file: str) -> str:
         return file.replace("s3:/", str(self.root))
 
+    def remote(self, file: str) -> str:
+        return file.replace(str(self.root), "s3:/")
+
     def size(self, file: str) -> int:
         return sum(entry.stat().st_size for entry in Path(self.local(file)).parent.iterdir())
 
@@ -37,6 +42,33 @@ class Workloads:
         folder = name if scale == 1 else f"{name}_x{scale}"
         location = f"s3://{BUCKET}/{folder}"
         return self.once(folder, lambda at: write_table(at, location, shape or SHAPES[name], scale))
+
+    def manifests(self, name: str, scale: int = 1) -> str:
+        """The local path of a table with manifests. It is recorded there, as Java needs."""
+
+        def write(folder: Path) -> str:
+            table = make_manifests.Table(folder, str(folder))
+            make_manifests.SHAPES[name](table, scale)
+            return table.save()
+
+        return self.once(name if scale == 1 else f"{name}_x{scale}", write)
+
+    def manifest_bomb(self, name: str, records: int, record: bytes) -> str:
+        """A table of 100 manifests, each of 8 small blocks that repeat `record` that often."""
+
+        def write(folder: Path) -> str:
+            table = make_manifests.Table(folder, str(folder))
+            for day in range(100):
+                table.append([day])
+            sync = bytes(16)
+            deflated = zlib.compress(record * records, 9, wbits=-15)
+            block = make_manifests.long(records) + make_manifests.blob(deflated) + sync
+            header = make_manifests.avro(make_manifests.MANIFEST_ENTRY, {}, [], sync)
+            for manifest in folder.glob("metadata/*-m0.avro"):
+                manifest.write_bytes(header + block * 8)
+            return table.save()
+
+        return self.once(name, write)
 
     def huge_file(self) -> str:
         """Two versions of about 250 MB each."""
