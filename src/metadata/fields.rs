@@ -30,10 +30,12 @@ bitflags::bitflags! {
         /// With `SNAPSHOTS`: each one's manifest list.
         const SNAPSHOT_MANIFEST_LIST = 1 << 20;
         const LAST_SEQUENCE_NUMBER = 1 << 21;
+        const STATISTICS = 1 << 22;
+        const PARTITION_STATISTICS = 1 << 23;
     }
 }
 
-const KEYS: [(Fields, &str); 19] = [
+const KEYS: [(Fields, &str); 21] = [
     (Fields::FORMAT_VERSION, "format-version"),
     (Fields::TABLE_UUID, "table-uuid"),
     (Fields::LOCATION, "location"),
@@ -53,6 +55,8 @@ const KEYS: [(Fields, &str); 19] = [
     (Fields::DEFAULT_SORT_ORDER_ID, "default-sort-order-id"),
     (Fields::LONE_SCHEMA, "schema"),
     (Fields::LONE_SPEC, "partition-spec"),
+    (Fields::STATISTICS, "statistics"),
+    (Fields::PARTITION_STATISTICS, "partition-statistics"),
 ];
 
 impl Fields {
@@ -64,11 +68,14 @@ impl Fields {
         Self::SPEC_LIST.union(Self::DEFAULT_SPEC_ID).union(Self::LONE_SPEC);
     pub(crate) const SORT_ORDERS: Self = Self::SORT_ORDER_LIST.union(Self::DEFAULT_SORT_ORDER_ID);
     pub(crate) const SUMMARIES: Self = Self::SNAPSHOTS.union(Self::SNAPSHOT_SUMMARY);
+    pub(crate) const STATISTICS_FILES: Self = Self::STATISTICS.union(Self::PARTITION_STATISTICS);
     const SNAPSHOT_OPTIONS: Self =
         Self::SNAPSHOT_SUMMARY.union(Self::SNAPSHOT_NUMBERS).union(Self::SNAPSHOT_MANIFEST_LIST);
     /// The fields that make up most of a large file: asking for one means reading it whole.
-    pub(crate) const BULK: Self =
-        Self::SNAPSHOTS.union(Self::SNAPSHOT_OPTIONS).union(Self::SNAPSHOT_LOG);
+    pub(crate) const BULK: Self = Self::SNAPSHOTS
+        .union(Self::SNAPSHOT_OPTIONS)
+        .union(Self::SNAPSHOT_LOG)
+        .union(Self::STATISTICS_FILES);
 
     /// Arrays, which are parsed an element at a time.
     pub(super) const LISTS: Self = Self::SNAPSHOTS
@@ -76,7 +83,8 @@ impl Fields {
         .union(Self::METADATA_LOG)
         .union(Self::SCHEMA_LIST)
         .union(Self::SPEC_LIST)
-        .union(Self::SORT_ORDER_LIST);
+        .union(Self::SORT_ORDER_LIST)
+        .union(Self::STATISTICS_FILES);
     /// Numbers that, like the lists, occur at the top level only.
     pub(super) const TOP_LEVEL_NUMBERS: Self = Self::FORMAT_VERSION.union(Self::LAST_UPDATED);
 

@@ -38,6 +38,8 @@ pub(crate) struct Metadata {
     /// When `main` was set, and to which snapshot.
     pub(crate) snapshot_log: Vec<(i64, i64)>,
     pub(crate) metadata_log: Vec<LogEntry>,
+    pub(crate) statistics: Vec<StatisticsFile>,
+    pub(crate) partition_statistics: Vec<StatisticsFile>,
     pub(super) schemas: Choices,
     pub(super) specs: Choices,
     pub(super) sort_orders: Choices,
@@ -55,6 +57,14 @@ pub(super) struct Choices {
 pub(crate) struct LogEntry {
     pub(crate) timestamp_ms: i64,
     pub(crate) file: Arc<str>,
+}
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(rename_all = "kebab-case", expecting = "an object")]
+pub(crate) struct StatisticsFile {
+    pub(crate) snapshot_id: i64,
+    pub(crate) statistics_path: String,
+    pub(crate) file_size_in_bytes: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,6 +115,15 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn operation(&self) -> Result<Option<String>, Fault> {
+        Ok(self.summary()?.as_mut().map(Self::take_operation))
+    }
+
+    /// Takes `operation` out of a summary. Java takes one that names none for an overwrite.
+    pub(crate) fn take_operation(summary: &mut TextMap) -> String {
+        summary.remove("operation").flatten().unwrap_or_else(|| "overwrite".into())
+    }
+
     /// The summary, `operation` included; `None` if it is absent or empty.
     pub(crate) fn summary(&self) -> Result<Option<TextMap>, Fault> {
         let Some(json) = &self.summary else { return Ok(None) };
@@ -201,6 +220,10 @@ impl Metadata {
                 Fields::SNAPSHOTS => self.snapshots = take(&mut tail.snapshots),
                 Fields::SNAPSHOT_LOG => self.snapshot_log = take(&mut tail.snapshot_log),
                 Fields::METADATA_LOG => self.metadata_log = take(&mut tail.metadata_log),
+                Fields::STATISTICS => self.statistics = take(&mut tail.statistics),
+                Fields::PARTITION_STATISTICS => {
+                    self.partition_statistics = take(&mut tail.partition_statistics)
+                }
                 Fields::SCHEMA_LIST => self.schemas.list = take(&mut tail.schemas.list),
                 Fields::CURRENT_SCHEMA_ID => self.schemas.chosen_id = tail.schemas.chosen_id,
                 Fields::LONE_SCHEMA => self.schemas.lone = tail.schemas.lone.take(),

@@ -105,6 +105,8 @@ impl Metadata {
                 let timestamp_ms = self.time_in(field, entry.timestamp_ms)?;
                 self.metadata_log.push(LogEntry { timestamp_ms, file: entry.metadata_file.into() });
             }
+            Fields::STATISTICS => self.statistics.push(parse(json)?),
+            Fields::PARTITION_STATISTICS => self.partition_statistics.push(parse(json)?),
             Fields::SCHEMA_LIST => self.schemas.list.push(parse(json)?),
             Fields::SPEC_LIST => self.specs.list.push(parse(json)?),
             _ => self.sort_orders.list.push(parse(json)?),

@@ -1,5 +1,7 @@
 //! Finds the current metadata file of a table that is given as a folder.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use datafusion::common::runtime::SpawnedTask;
 
 use super::hint::{self, HINT_FILE, Hint};
@@ -14,14 +16,16 @@ const PAGE: usize = 1000;
 const REMEDY: &str =
     "Open one of them by its path or ask the table's catalog, or SET iceberg.guess_latest = true";
 
-pub(super) async fn current_file(table: &Object, env: &ScanEnv) -> Result<Object> {
+/// The file, and whether taking it was a guess.
+pub(super) async fn current_file(table: &Object, env: &ScanEnv) -> Result<(Object, bool)> {
     let mut folders = [table.join("metadata"), table.clone()];
     if table.location.name() == "metadata" {
         folders.reverse();
     }
     for folder in &folders {
-        if let Some(file) = (Search { folder, env }).current_file().await? {
-            return Ok(file);
+        let search = Search { folder, env, is_guess: AtomicBool::new(false) };
+        if let Some(file) = search.current_file().await? {
+            return Ok((file, search.is_guess.into_inner()));
         }
     }
     let inside = table.list().await?.folders;
@@ -36,7 +40,7 @@ pub(super) async fn current_file(table: &Object, env: &ScanEnv) -> Result<Object
         return Err(Error::new(ErrorKind::NotIceberg, problem));
     }
     if inside.is_empty() && table.exists().await? {
-        return Ok(table.clone());
+        return Ok((table.clone(), true));
     }
     let problem = format!(
         "no Iceberg table found at {}: it has no metadata/*.metadata.json; check the location",
@@ -49,9 +53,16 @@ pub(super) async fn current_file(table: &Object, env: &ScanEnv) -> Result<Object
 struct Search<'a> {
     folder: &'a Object,
     env: &'a ScanEnv,
+    is_guess: AtomicBool,
 }
 
 impl Search<'_> {
+    /// Says why the file that is taken may not be current.
+    fn doubt(&self, message: String) {
+        self.is_guess.store(true, Ordering::Relaxed);
+        self.env.warn(message);
+    }
+
     /// `None` if the folder holds neither a hint nor a metadata file.
     async fn current_file(&self) -> Result<Option<Object>> {
         let folder = self.folder.clone();
@@ -71,7 +82,7 @@ impl Search<'_> {
             (outcome, None) => outcome,
             (Ok(Some(file)), Some(problem)) => {
                 let name = file.location.name();
-                self.env.warn(format!("{problem}, so {name} was taken; it may not be current"));
+                self.doubt(format!("{problem}, so {name} was taken; it may not be current"));
                 Ok(Some(file))
             }
             (Ok(None), Some(problem)) => Err(Error::invalid(format!(
@@ -112,7 +123,7 @@ impl Search<'_> {
             Ok(names) => self.unless_overtaken(name, &names).await,
             Err(error) => {
                 let file = &hinted.location;
-                self.env.warn(format!(
+                self.doubt(format!(
                     "took {file} from the hint, but could not look for newer files: {error}"
                 ));
                 Ok(hinted)
@@ -139,7 +150,7 @@ impl Search<'_> {
                 Ok(self.folder.join(&found.name))
             }
             Some((old, new)) if old.has_scheme_of(new) => {
-                self.env.warn(format!(
+                self.doubt(format!(
                     "took {incumbent} from the hint in {folder}, but {} is newer: either that is a failed commit, or the hint is stale",
                     found.name
                 ));
@@ -186,9 +197,10 @@ impl Search<'_> {
 
     fn guess(&self, found: &Newest) -> Object {
         let file = self.folder.join(&found.name);
+        self.is_guess.store(true, Ordering::Relaxed);
         self.env.emit_once(&Event::Guessed { file: file.location.to_string() });
         if found.tables > 1 {
-            self.env.warn(format!(
+            self.doubt(format!(
                 "{} tables lie in {}, as when one is dropped and made again; the one written last was taken",
                 found.tables, self.folder.location
             ));

@@ -28,6 +28,10 @@ pub(crate) struct Target {
     pub(crate) vended_credentials: bool,
     /// The user named this very file, so the table may have moved on.
     pub(crate) is_fixed: bool,
+    /// Nothing in its folder vouches that this file is current.
+    pub(crate) is_guess: bool,
+    /// Its catalog is Nessie, whose other commits and branches the file does not show.
+    pub(crate) has_history_elsewhere: bool,
 }
 
 impl Target {
@@ -50,8 +54,9 @@ pub(super) async fn locate(
             let storage = Storage::new(&env.stores, properties);
             let (mut file, is_fixed) =
                 (storage.open(location.clone()), suggests_file(location.name()));
+            let mut is_guess = false;
             if !is_fixed {
-                file = folder::current_file(&file, env).await?;
+                (file, is_guess) = folder::current_file(&file, env).await?;
             }
             return Ok(Target {
                 file,
@@ -60,6 +65,8 @@ pub(super) async fn locate(
                 catalog: None,
                 vended_credentials: false,
                 is_fixed,
+                is_guess,
+                has_history_elsewhere: false,
             });
         }
     };
@@ -99,7 +106,8 @@ async fn follow(
     env: &ScanEnv,
     lease: &Lease,
 ) -> Result<Target> {
-    if pointer.properties.get("nessie.is-nessie-catalog") == Some("true") {
+    let is_nessie = pointer.properties.get("nessie.is-nessie-catalog") == Some("true");
+    if is_nessie {
         env.warn(format!(
             "catalog {} is Nessie, which keeps history, branches and tags itself and serves only a table's latest snapshot; ask Nessie's commit log for the rest",
             catalog.name
@@ -113,9 +121,9 @@ async fn follow(
     };
     let storage = Storage::new(&env.stores, &catalog.identity)
         .with_vended(&pointer.properties, pointer.scoped);
-    let mut file = storage.open(location);
+    let (mut file, mut is_guess) = (storage.open(location), false);
     if pointer.is_folder {
-        file = folder::current_file(&file, env).await?;
+        (file, is_guess) = folder::current_file(&file, env).await?;
     }
     lease.settle(pointer.metadata.as_ref().map_or(0, Bytes::len))?;
     Ok(Target {
@@ -125,6 +133,8 @@ async fn follow(
         catalog: Some(Arc::clone(catalog)),
         vended_credentials: pointer.vended,
         is_fixed: false,
+        is_guess,
+        has_history_elsewhere: is_nessie,
     })
 }
 

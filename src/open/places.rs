@@ -33,6 +33,11 @@ impl Places {
         })
     }
 
+    /// Whether [`home`](Self::home) is surely the table's own folder. A copy shows that by its layout.
+    pub(crate) fn knows_home(&self) -> bool {
+        !self.is_copy || self.target.file.location.parent().name() == "metadata"
+    }
+
     /// The folder of the current metadata file.
     pub(crate) fn metadata_folder(&self) -> Object {
         self.target.file.at(self.target.file.location.parent())

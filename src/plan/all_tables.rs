@@ -74,7 +74,7 @@ pub(super) async fn produce(
             _ => {}
         }
         let done = worklist.done.fetch_add(1, Ordering::Relaxed) + 1;
-        env.emit(&Event::Progress { done: done.min(all.len()), total: all.len() });
+        env.emit(&Event::Progress { done: done.min(all.len()), total: all.len(), unit: "tables" });
         if done == all.len() {
             worklist.warn_of_truncated(env);
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::{
-    SortColumn, SortOptions, filter_record_batch, lexsort_to_indices,
+    SortColumn, SortOptions, cast, filter_record_batch, lexsort_to_indices,
 };
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
@@ -51,7 +51,7 @@ impl Stage {
             Self::Table => &[Role::Namespace, Role::TableName],
             Self::Version => &[Role::Position, Role::Timestamp, Role::File],
             Self::Kind => &[Role::Kind],
-            Self::Snapshot => &[Role::SnapshotId],
+            Self::Snapshot => &[Role::SnapshotId, Role::CommittedAt, Role::Operation],
         }
     }
 
@@ -189,6 +189,20 @@ impl Pushdown {
         Ok(mask.iter().map(|passed| passed == Some(true)).collect())
     }
 
+    /// Those of the table's kinds that may pass.
+    pub(super) fn kinds(&self, relation: &Relation) -> Result<Vec<&'static str>> {
+        let kinds: Vec<&str> = relation.table.kinds.iter().map(|(kind, _)| *kind).collect();
+        if kinds.is_empty() {
+            return Ok(kinds);
+        }
+        let column = cast(
+            &StringArray::from(kinds.clone()),
+            Stage::Kind.schema(relation).field(0).data_type(),
+        )?;
+        let kept = self.mask(Stage::Kind, &batch_of(vec![column])?);
+        Ok(kept.values().set_indices().map(|at| kinds[at]).collect())
+    }
+
     /// The only namespaces that can pass, if the filters name them.
     pub(super) fn only_namespaces(&self) -> Option<Vec<String>> {
         let filters = self.at(Stage::Namespace).chain(self.at(Stage::Table));
@@ -275,8 +289,17 @@ impl Selection for Pushdown {
     }
 
     fn keep_snapshots(&self, snapshots: &[Box<Snapshot>]) -> crate::error::Result<Vec<bool>> {
-        let ids = i64::array(snapshots.iter().map(|snapshot| Some(snapshot.id)))?;
-        Ok(self.mask(Stage::Snapshot, &batch_of(vec![ids])?).values().iter().collect())
+        if self.at(Stage::Snapshot).next().is_none() {
+            return Ok(vec![true; snapshots.len()]);
+        }
+        let operations =
+            snapshots.iter().map(|snapshot| snapshot.operation()).collect::<Result<Vec<_>, _>>()?;
+        let columns = vec![
+            i64::array(snapshots.iter().map(|snapshot| Some(snapshot.id)))?,
+            Time::array(snapshots.iter().map(|snapshot| Some(Time(snapshot.timestamp_ms))))?,
+            String::array(operations.into_iter())?,
+        ];
+        Ok(self.mask(Stage::Snapshot, &batch_of(columns)?).values().iter().collect())
     }
 
     fn may_keep_from(&self, manifest: &ManifestFile, shape: &TableShape) -> bool {

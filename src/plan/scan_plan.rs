@@ -13,7 +13,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::filter::batch_filter;
 
-use super::pushdown::{Pushdown, Stage};
+use super::pushdown::Pushdown;
 use super::relation::Relation;
 use crate::open::Subject;
 use crate::tables::Role;
@@ -63,10 +63,8 @@ impl ScanPlan {
             predicate.map(|predicate| state.create_physical_expr(predicate, &input)).transpose()?;
 
         let pushdown = Pushdown::new(&relation, state, filters, limit)?;
-        let kinds: Vec<&str> = relation.table.kinds.iter().map(|(kind, _)| *kind).collect();
-        let kept = pushdown.passes(Stage::Kind, &[&kinds])?;
-        let kinds = kinds.into_iter().zip(kept).filter_map(|(kind, kept)| kept.then_some(kind));
-        let request = relation.table.request(&own_columns(&relation, &columns), kinds.collect());
+        let kinds = pushdown.kinds(&relation)?;
+        let request = relation.table.request(&own_columns(&relation, &columns), kinds);
         Ok(Self {
             request: Request {
                 wants_few_rows: filters.is_empty() && limit.is_some_and(|rows| rows <= FEW_ROWS),

@@ -28,6 +28,8 @@ pub(crate) struct QueryEnv {
     pub(crate) options: Options,
     pub(crate) now_ms: i64,
     pub(crate) stores: Arc<Stores>,
+    /// The size of the memory pool, if it has one.
+    pub(crate) memory_limit: Option<usize>,
     /// The runtime's cache or, where the settings turn that off, one that ends with the statement.
     cache: Arc<Cache>,
     cache_outlives_query: bool,
@@ -59,12 +61,13 @@ impl QueryEnv {
             requests: Arc::new(requests),
             policy: policy.clone(),
         };
+        let memory_limit = match host.memory_pool.memory_limit() {
+            MemoryLimit::Finite(pool) => Some(pool),
+            _ => None,
+        };
         let lender = Lender {
             budget: Arc::clone(&runtime.budget),
-            limit: match host.memory_pool.memory_limit() {
-                MemoryLimit::Finite(pool) => runtime.budget.limit.min(pool / 4),
-                _ => runtime.budget.limit,
-            },
+            limit: runtime.budget.limit.min(memory_limit.map_or(usize::MAX, |pool| pool / 4)),
             memory: MemoryConsumer::new("IcebergHistoryExec").register(&host.memory_pool),
         };
         let cache_outlives_query =
@@ -77,6 +80,7 @@ impl QueryEnv {
             options: *options,
             now_ms: chrono::Utc::now().timestamp_millis(),
             stores: Arc::new(stores),
+            memory_limit,
             cache,
             cache_outlives_query,
             lender,
@@ -143,6 +147,11 @@ impl ScanEnv {
     /// For a scan whose rows are needed now.
     pub(crate) fn new(query: &Arc<QueryEnv>, metrics: Metrics) -> Self {
         Self { query: Arc::clone(query), priority: Priority::default(), metrics: Arc::new(metrics) }
+    }
+
+    /// For what a scan gathers. While its table is only read ahead, growing this waits for the budget.
+    pub(crate) fn lease(&self) -> Lease {
+        self.lender.lease(&self.priority, 0)
     }
 
     pub(crate) fn with_priority(&self, priority: Priority) -> Self {

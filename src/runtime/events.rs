@@ -50,13 +50,15 @@ pub enum Event {
         /// What was noticed, for a person to read.
         message: String,
     },
-    /// A scan of `all_tables` has finished another table.
+    /// A scan of `all_tables` has finished another table, or a scan of one table another file.
     #[non_exhaustive]
     Progress {
-        /// The tables finished.
+        /// How many are finished.
         done: usize,
-        /// The tables that the scan covers.
+        /// How many the scan covers. A number of manifests grows while lists are read.
         total: usize,
+        /// What is counted: `tables`, `manifest lists` or `manifests`.
+        unit: &'static str,
     },
 }
 
@@ -81,7 +83,7 @@ impl fmt::Display for Event {
                 )
             }
             Self::Warning { message } => f.write_str(message),
-            Self::Progress { done, total } => write!(f, "{done} of {total} tables"),
+            Self::Progress { done, total, unit } => write!(f, "{done} of {total} {unit}"),
         }
     }
 }

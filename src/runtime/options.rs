@@ -12,6 +12,7 @@ pub(crate) struct Options {
     pub(crate) cache_bytes: usize,
     pub(crate) max_file_bytes: u64,
     pub(crate) timeout_ms: u64,
+    pub(crate) orphan_age_ms: u64,
 }
 
 impl Default for Options {
@@ -27,6 +28,7 @@ impl Default for Options {
             cache_bytes: 64 << 20,
             max_file_bytes: 1 << 30,
             timeout_ms: 30_000,
+            orphan_age_ms: 3 * 86_400_000,
         }
     }
 }

@@ -50,7 +50,7 @@ macro_rules! number {
     };
 }
 
-static SETTINGS: [Setting; 10] = [
+static SETTINGS: [Setting; 11] = [
     switch!(
         "history",
         all_history,
@@ -110,6 +110,12 @@ static SETTINGS: [Setting; 10] = [
         |text| between(text, 1, 86_400_000),
         "a number from 1 to 86400000",
         "How long a store may stay silent"
+    ),
+    number!(
+        orphan_age_ms,
+        |text: &str| text.trim().parse::<i64>().ok(),
+        "a number of milliseconds, from 0",
+        "orphan_files leaves out younger files, which may be a write in progress"
     ),
 ];
 

@@ -129,6 +129,7 @@ impl ManifestScan {
             listed: piece.listed,
             entries,
             shape: Arc::clone(&self.shape),
+            metadata: Arc::clone(&self.current.metadata),
             row_ids: None,
             lease: Some(lease.clone()),
         })

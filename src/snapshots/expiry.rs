@@ -70,6 +70,37 @@ impl<'a> Expiry<'a> {
         Ok(Run { head, floor: self.lineage.nodes[first_expired].depth })
     }
 
+    /// The ids of the snapshots that are kept for a ref.
+    pub(super) fn kept_for(
+        &self,
+        name: &str,
+        reference: &Ref,
+    ) -> Result<impl Iterator<Item = i64> + '_> {
+        let Run { head, floor } = self.kept(name, reference)?;
+        let line = self.lineage.line(head).map(|at| &self.lineage.nodes[at]);
+        Ok(line.take_while(move |node| node.depth > floor).map(|node| node.id))
+    }
+
+    /// The ids of the snapshots that no remaining ref leads to, and that are too young to expire.
+    /// Java keeps these, though the spec does not say so.
+    pub(super) fn kept_for_no_ref(&self) -> Result<Vec<i64>> {
+        let nodes = &self.lineage.nodes;
+        let (mut on_branch, mut tagged) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+        for (name, reference) in self.metadata.refs() {
+            let head = self.kept(name, &reference)?.head;
+            tagged[head] = true;
+            for at in self.lineage.line(head).filter(|_| reference.kind == RefKind::Branch) {
+                if std::mem::replace(&mut on_branch[at], true) {
+                    break;
+                }
+            }
+        }
+        let cutoff_ms = self.now_ms.saturating_sub(self.setting(None, "max-snapshot-age-ms")?);
+        let is_kept =
+            |at: &usize| !on_branch[*at] && !tagged[*at] && nodes[*at].timestamp_ms >= cutoff_ms;
+        Ok((1..nodes.len()).filter(is_kept).map(|at| nodes[at].id).collect())
+    }
+
     /// A function that gives what a ref keeps apart from `main`, in logarithmic time.
     pub(crate) fn apart_from_main(&self) -> Result<impl Fn(&str, &Ref) -> Result<KeptApart>> {
         let (lineage, nodes) = (&self.lineage, &self.lineage.nodes);
@@ -78,8 +109,7 @@ impl<'a> Expiry<'a> {
         let main = main.unwrap_or(Run { head: ROOT, floor: 0 });
         // For each snapshot, the depth at which its line meets `main`'s.
         let mut meets_main = vec![0; nodes.len()];
-        let main_line = std::iter::successors(Some(main.head), |&at| Some(nodes[at].parent));
-        main_line.take_while(|at| *at != ROOT).for_each(|at| meets_main[at] = nodes[at].depth);
+        lineage.line(main.head).for_each(|at| meets_main[at] = nodes[at].depth);
         for at in 1..nodes.len() {
             meets_main[at] = meets_main[at].max(meets_main[nodes[at].parent]);
         }

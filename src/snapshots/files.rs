@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::scan::Listed;
 use crate::error::{Error, Result};
-use crate::manifest::{DELETED, Entries, EntryFields, TableShape, Values};
+use crate::manifest::{DELETED, Entries, EntryFields, Fault, TableShape, Values};
+use crate::metadata::{Metadata, Snapshot};
 use crate::runtime::Lease;
 
 /// The status of an entry whose file its snapshot added.
@@ -19,6 +20,7 @@ pub(crate) struct Files {
     pub(crate) listed: Listed,
     pub(crate) entries: Arc<Entries>,
     pub(crate) shape: Arc<TableShape>,
+    pub(super) metadata: Arc<Metadata>,
     /// Each entry's first row id. `None` in a manifest that has none itself, as in Java.
     pub(crate) row_ids: Option<Vec<Option<i64>>>,
     pub(super) lease: Option<Lease>,
@@ -33,8 +35,34 @@ impl Files {
         self.entries.statuses()[row] != DELETED
     }
 
+    /// The snapshot whose list led here.
+    pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
+        self.metadata.snapshots.get(self.listed.snapshot_index).map(AsRef::as_ref)
+    }
+
+    /// Whether that snapshot added or removed the file, given that it may have written the manifest.
+    pub(crate) fn is_change(&self, row: usize) -> bool {
+        let is_known_writer = self.listed.manifest.added_snapshot_id.is_some()
+            && self.snapshot().is_some_and(|snapshot| snapshot.manifest_list.is_some());
+        self.entries.statuses()[row] >= ADDED
+            && (is_known_writer || self.snapshot_id(row) == Some(self.listed.snapshot_id))
+    }
+
     pub(crate) fn number(&self, field: EntryFields, row: usize) -> Option<i64> {
         self.entries.get(field).number(row)
+    }
+
+    pub(super) fn path(&self, row: usize) -> Result<&str> {
+        let bytes = self.entries.get(EntryFields::PATH).bytes(row).unwrap_or_default();
+        str::from_utf8(bytes).map_err(|_| Fault::Corrupt("a path is not UTF-8".into()).into())
+    }
+
+    /// 0 for data, 1 for position deletes, 2 for equality deletes.
+    pub(crate) fn content(&self, row: usize) -> Result<usize> {
+        match self.number(EntryFields::CONTENT, row).unwrap_or(0) {
+            known @ 0..3 => Ok(known as usize),
+            other => Err(Fault::Unsupported(format!("has a file of content {other}")).into()),
+        }
     }
 
     pub(crate) fn snapshot_id(&self, row: usize) -> Option<i64> {

@@ -14,6 +14,7 @@ pub(super) const ROOT: Index = 0;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Node {
+    pub(super) id: i64,
     pub(super) timestamp_ms: i64,
     pub(super) parent: Index,
     pub(super) depth: usize,
@@ -31,6 +32,7 @@ pub(super) struct Lineage {
 impl Lineage {
     pub(super) fn new(metadata: &Metadata) -> Self {
         let root = Node {
+            id: -1,
             timestamp_ms: i64::MAX,
             parent: ROOT,
             depth: 0,
@@ -65,6 +67,7 @@ impl Lineage {
         };
         self.by_id.insert(snapshot.id, self.nodes.len());
         self.nodes.push(Node {
+            id: snapshot.id,
             timestamp_ms,
             parent,
             depth: first.depth + 1,
@@ -75,6 +78,12 @@ impl Lineage {
 
     pub(super) fn find(&self, id: i64) -> Option<Index> {
         self.by_id.get(&id).copied()
+    }
+
+    /// `head` and its ancestors, newest first.
+    pub(super) fn line(&self, head: Index) -> impl Iterator<Item = Index> + '_ {
+        std::iter::successors(Some(head), |at| Some(self.nodes[*at].parent))
+            .take_while(|at| *at != ROOT)
     }
 
     /// Walks up from `start` until it reaches the depth `floor`, or a snapshot older than `cutoff_ms`.

@@ -52,8 +52,8 @@ impl ManifestScan {
         snapshots: Vec<usize>,
     ) -> BoxStream<'static, Result<(ListOf, Lease)>> {
         let ahead = ReadAhead { expected_bytes: EXPECTED_BYTES, most_at_once: self.most_at_once() };
-        let scan = Arc::clone(self);
-        ahead.of(self.env(), snapshots, move |at: usize, lease| {
+        let (scan, for_progress, total) = (Arc::clone(self), Arc::clone(self), snapshots.len());
+        let lists = ahead.of(self.env(), snapshots, move |at: usize, lease| {
             let scan = Arc::clone(&scan);
             async move {
                 let snapshot = &scan.metadata().snapshots[at];
@@ -63,7 +63,12 @@ impl ManifestScan {
                     .map_err(|error| with_path(snapshot, error))?;
                 Ok((at, list))
             }
-        })
+        });
+        let counted = lists.enumerate().map(move |(done, list)| {
+            for_progress.report_progress(done + 1, total, "manifest lists");
+            list
+        });
+        counted.boxed()
     }
 
     /// Every manifest of each of `which`, as often as it is listed.
@@ -77,9 +82,9 @@ impl ManifestScan {
             let snapshot = &scan.metadata().snapshots[at];
             let list = list.ok_or_else(|| with_path(snapshot, Head::not_found(&scan)))?;
             let snapshot_id = snapshot.id;
-            Ok::<_, Error>(futures::stream::iter(0..list.len()).map(move |at| {
+            Ok::<_, Error>(futures::stream::iter(0..list.len()).map(move |item| {
                 let _counted = &lease;
-                Ok(Listed { manifest: Arc::clone(&list[at]), snapshot_id })
+                Ok(Listed { manifest: Arc::clone(&list[item]), snapshot_id, snapshot_index: at })
             }))
         });
         Ok(listed.try_flatten().boxed())
@@ -111,8 +116,23 @@ impl ManifestScan {
             .boxed())
     }
 
+    /// For each snapshot, the manifests that it wrote and that may have changes.
+    pub(crate) fn written_manifests(
+        self: &Arc<Self>,
+    ) -> Result<BoxStream<'static, Result<Listed>>> {
+        let scan = Arc::clone(self);
+        let may_have_changes =
+            |manifest: &ManifestFile| !matches!(manifest.counts, [Some(0), Some(1..), Some(0)]);
+        let is_chosen = move |listed: &Listed| {
+            let is_its_own =
+                listed.manifest.added_snapshot_id.is_none_or(|id| id == listed.snapshot_id);
+            std::future::ready(is_its_own && scan.may_keep_from(&listed.manifest, may_have_changes))
+        };
+        Ok(self.listed(Snapshots::All)?.try_filter(is_chosen).boxed())
+    }
+
     /// Counts the manifest as listed and, if the answer is no, as skipped.
-    pub(crate) fn may_keep_from(
+    pub(super) fn may_keep_from(
         &self,
         manifest: &ManifestFile,
         is_wanted: fn(&ManifestFile) -> bool,
@@ -144,7 +164,7 @@ impl ManifestScan {
         lease.settle(size)?;
         cache.into_iter().for_each(|cache| cache.put(&key, &list, size));
         self.env().metrics.manifest_lists_read.add(1);
-        self.warn_if_short(snapshot, &list);
+        self.check_against_summary(snapshot, &list)?;
         Ok(Some(list))
     }
 
@@ -206,7 +226,7 @@ impl ManifestScan {
     }
 
     /// An Avro file that is cut between two blocks is still valid. Only the summary can tell.
-    pub(super) fn shortfall(snapshot: &Snapshot, list: &List) -> Option<(usize, usize)> {
+    fn shortfall(snapshot: &Snapshot, list: &List) -> Option<(usize, usize)> {
         let summary = snapshot.summary().ok()??;
         let total = |key: &str| summary.get(key)?.as_ref()?.parse::<usize>().ok();
         let recorded =
@@ -216,13 +236,12 @@ impl ManifestScan {
         (listed < recorded).then_some((listed, recorded))
     }
 
-    fn warn_if_short(&self, snapshot: &Snapshot, list: &List) {
-        if let Some((listed, recorded)) = Self::shortfall(snapshot, list) {
-            self.env().warn(format!(
-                "the manifest list of snapshot {} of {} counts {listed} file(s), and its summary {recorded}; the list may be truncated, or its writer counted wrongly",
-                snapshot.id, self.scan.table.source
-            ));
-        }
+    fn check_against_summary(&self, snapshot: &Snapshot, list: &List) -> Result<()> {
+        let Some((listed, recorded)) = Self::shortfall(snapshot, list) else { return Ok(()) };
+        self.report_doubt(format!(
+            "the manifest list of snapshot {} of {} counts {listed} file(s), and its summary {recorded}; the list may be truncated, or its writer counted wrongly",
+            snapshot.id, self.scan.table.source
+        ))
     }
 }
 

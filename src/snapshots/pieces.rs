@@ -38,9 +38,10 @@ pub(super) struct CachedManifest {
 enum Fetched {
     Head(Head),
     Cached(Arc<CachedManifest>),
+    Missing,
 }
 
-/// The pieces of each of `manifests`, in order. Every manifest has at least one.
+/// The pieces of each of `manifests`, in order. Every one that exists has at least one.
 pub(super) fn pieces(
     scan: &Arc<ManifestScan>,
     manifests: BoxStream<'static, Result<Listed>>,
@@ -58,8 +59,16 @@ pub(super) fn pieces(
         }
     });
     let cut = move |((fetched, listed), lease): ((Fetched, Listed), Lease)| {
-        scan.env().metrics.manifests_read.add(1);
+        let metrics = &scan.env().metrics;
+        metrics.manifests_read.add(usize::from(!matches!(fetched, Fetched::Missing)));
+        let to_read =
+            metrics.manifests_listed.value().saturating_sub(metrics.manifests_skipped.value());
+        scan.report_progress(metrics.manifests_read.value(), to_read, "manifests");
         match fetched {
+            Fetched::Missing => {
+                scan.report_missing(listed.with_path(Head::not_found(&scan)))?;
+                Ok(futures::stream::empty().boxed())
+            }
             Fetched::Head(head) => {
                 Cutter::start(&scan, listed, &head, lease).map(Cutter::into_stream)
             }
@@ -94,10 +103,7 @@ async fn fetch(
     if let Some(cached) = cached.filter(|cached| cached.fields.contains(fields)) {
         return lease.settle(0).map(|()| Fetched::Cached(cached));
     }
-    Head::fetch(scan, &manifest.path, lease)
-        .await?
-        .map(Fetched::Head)
-        .ok_or_else(|| Head::not_found(scan))
+    Ok(Head::fetch(scan, &manifest.path, lease).await?.map_or(Fetched::Missing, Fetched::Head))
 }
 
 /// Cuts one manifest.
@@ -202,7 +208,7 @@ impl Cutter {
             }
             _ => return Ok(true),
         };
-        self.scan.env().warn(format!("manifest {} {doubt}", manifest.path));
+        self.scan.report_doubt(format!("manifest {} {doubt}", manifest.path))?;
         Ok(false)
     }
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::{Decoder, EntryFields, Fault, Header, ManifestFile, Spec, TableShape};
 use crate::metadata::{Fields, Metadata};
 use crate::open::{Current, Places};
-use crate::runtime::{CacheKey, INLINE_BYTES, Lease, ScanEnv};
+use crate::runtime::{CacheKey, Event, INLINE_BYTES, Lease, ScanEnv};
 use crate::versions::Scan;
 
 /// A table has a few writers and specs. The bound is for one whose every file differs.
@@ -22,11 +22,24 @@ pub(crate) enum Snapshots {
     All,
 }
 
+/// What a scan does about a list or a manifest that is not as it should be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Damage {
+    /// A missing one is a warning, unless the settings say otherwise.
+    Report,
+    /// A missing one is an error. A count that does not add up is a warning.
+    Fail,
+    /// Even such a count is an error.
+    Refuse,
+}
+
 /// A manifest, and a snapshot that lists it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Listed {
     pub(crate) manifest: Arc<ManifestFile>,
     pub(crate) snapshot_id: i64,
+    /// That snapshot's index in the current version.
+    pub(crate) snapshot_index: usize,
 }
 
 /// What a decoder keeps: a list's fields, or some fields of the entries of one spec.
@@ -41,6 +54,7 @@ pub(crate) struct ManifestScan {
     pub(crate) places: Places,
     /// Empty unless the scan needs [`Self::SHAPE_FIELDS`].
     pub(crate) shape: Arc<TableShape>,
+    damage: Damage,
     decoders: Mutex<Decoders>,
 }
 
@@ -55,6 +69,10 @@ impl ManifestScan {
     pub(crate) const SHAPE_FIELDS: Fields = Fields::SCHEMAS.union(Fields::SPECS);
 
     pub(crate) async fn open(scan: Arc<Scan>) -> Result<Arc<Self>> {
+        Self::open_with(scan, Damage::Fail).await
+    }
+
+    pub(crate) async fn open_with(scan: Arc<Scan>, damage: Damage) -> Result<Arc<Self>> {
         let current = scan.current().await?;
         let mut shape = TableShape::default();
         if scan.request.needs.current.contains(Self::SHAPE_FIELDS) {
@@ -69,6 +87,7 @@ impl ManifestScan {
             current,
             places,
             shape: Arc::new(shape),
+            damage,
             decoders: Mutex::default(),
         }))
     }
@@ -81,10 +100,42 @@ impl ManifestScan {
         &self.current.metadata
     }
 
+    pub(crate) fn is_garbage_collection_off(&self) -> bool {
+        self.metadata()
+            .property("gc.enabled")
+            .is_some_and(|value| !value.eq_ignore_ascii_case("true"))
+    }
+
     pub(crate) fn spec(&self, id: i32) -> Result<&Spec> {
         self.shape.specs.get(&id).ok_or_else(|| {
             Error::invalid(format!("its partition spec {id} is not in the table's metadata; leave out the partition columns"))
         })
+    }
+
+    /// Passes on the `error` about a missing list or manifest, or only warns of it.
+    pub(super) fn report_missing(&self, error: Error) -> Result<()> {
+        if self.damage != Damage::Report || self.env().options.fail_on_missing {
+            return Err(error);
+        }
+        self.env().warn(format!(
+            "{error}. The files under it are unknown, so rows are missing, and `kept_by` and `expirable` may be wrong"
+        ));
+        Ok(())
+    }
+
+    pub(super) fn report_doubt(&self, message: String) -> Result<()> {
+        if self.damage == Damage::Refuse {
+            return Err(Error::invalid(message));
+        }
+        self.env().warn(message);
+        Ok(())
+    }
+
+    /// A scan of a whole catalog counts its tables instead.
+    pub(super) fn report_progress(&self, done: usize, total: usize, unit: &'static str) {
+        if !self.scan.request.is_of_whole_catalog() {
+            self.env().emit(&Event::Progress { done, total: total.max(done), unit });
+        }
     }
 
     /// The most files to fetch at once.

@@ -183,6 +183,11 @@ impl Object {
     }
 
     pub(crate) async fn exists(&self) -> Result<bool> {
+        Ok(self.size().await?.is_some())
+    }
+
+    /// `None` if it does not exist.
+    pub(crate) async fn size(&self) -> Result<Option<u64>> {
         let head = async {
             let (store, path) = self.address().await?;
             let _request = self.access.requests.permit_for(&self.location).await;
@@ -192,7 +197,7 @@ impl Object {
                 .await?
                 .map_err(|error| self.describe(error))
         };
-        Ok(self.unless_absent(head.await)?.is_some())
+        Ok(self.unless_absent(head.await)?.map(|file| file.size))
     }
 
     /// The files and folders directly in this folder.
@@ -256,6 +261,27 @@ impl Object {
         };
         list.await
             .map_err(|error: Error| error.context(format_args!("cannot list {}", self.location)))
+    }
+
+    /// Shows `visit` every file below this folder, at any depth, until it returns false. Returns
+    /// whether it has seen them all.
+    pub(crate) async fn walk(
+        &self,
+        mut visit: impl FnMut(&ObjectMeta) -> Result<bool>,
+    ) -> Result<bool> {
+        let cannot_list =
+            |error: Error| error.context(format_args!("cannot list {}", self.location));
+        let (store, path) = self.address().await.map_err(cannot_list)?;
+        let _request = self.access.requests.permit_for(&self.location).await;
+        let mut files = store.list(Some(&path));
+        while let Some(file) =
+            self.access.requests.in_time(files.next()).await.map_err(cannot_list)?
+        {
+            if !visit(&file.map_err(|error| cannot_list(self.describe(error)))?)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn unless_absent<T>(&self, outcome: Result<T>) -> Result<Option<T>> {

@@ -49,6 +49,8 @@ pub(crate) enum Role {
     Kind,
     /// Of the snapshot whose list a row comes from.
     SnapshotId,
+    CommittedAt,
+    Operation,
     /// Of the row's data or delete file.
     Content,
     SpecId,
@@ -74,7 +76,7 @@ pub(crate) struct VirtualTable {
     pub(super) meaning: &'static str,
     pub(crate) shape: Shape,
     pub(crate) columns: Vec<ColumnInfo>,
-    /// The values of the column whose role is `Kind`, if there is one, and what each needs of each version.
+    /// The values, as text, of the column whose role is `Kind`, if there is one, and what each needs of each version.
     pub(crate) kinds: &'static [(&'static str, Fields)],
     needs: Needs,
     run: Runner,

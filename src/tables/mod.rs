@@ -52,7 +52,7 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
     ];
     tables.extend(manifests::tables());
     tables.extend(files::tables());
-    tables.push(partitions::table());
+    tables.extend([partitions::table(), files::changes_table()]);
     tables
 });
 

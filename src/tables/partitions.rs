@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Time;
 use super::declare::{Role, Rows, Shape, Table, VirtualTable, once_ready};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::manifest::EntryFields;
 use crate::metadata::TextMap;
 use crate::snapshots::{Files, ManifestScan, Partition, Snapshots};
@@ -105,14 +105,13 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
                 let size = sums.iter().map(|(key, _)| size_in_memory(key)).sum();
                 Ok((sums, size))
             });
-        let (mut all, mut size, lease) =
-            (BTreeMap::<Key, Totals>::new(), 0, scan.env().lease_needed_now());
+        let (mut all, mut size, lease) = (BTreeMap::<Key, Totals>::new(), 0, scan.env().lease());
         while let Some(sums) = sums.try_next().await? {
             for (key, totals) in sums {
                 size += if all.contains_key(&key) { 0 } else { size_in_memory(&key) };
                 all.entry(key).or_default().add(&totals);
             }
-            lease.resize(size)?;
+            lease.grow_when_possible(size).await?;
         }
         let rows = futures::stream::iter(all).map(move |((values, _), totals)| {
             let _counted = &lease;
@@ -146,14 +145,7 @@ fn sum(files: &Files, times: &HashMap<i64, i64>) -> Result<Vec<(Key, Totals)>> {
             last.1.time_and_snapshot = snapshot_id.and_then(|id| Some((*times.get(&id)?, id)));
         }
         let number = |field| files.number(field, row).unwrap_or(0);
-        let content = match number(EntryFields::CONTENT) {
-            known @ 0..3 => known as usize,
-            other => {
-                return Err(Error::invalid(format!(
-                    "it has a file of content {other}, which this release does not know"
-                )));
-            }
-        };
+        let content = files.content(row)?;
         totals.records[content] =
             totals.records[content].saturating_add(number(EntryFields::RECORD_COUNT));
         totals.files[content] += 1;

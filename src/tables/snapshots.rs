@@ -58,10 +58,7 @@ fn rows(scan: Arc<Scan>) -> Rows<Row> {
                 };
                 let mut summary =
                     summary.map_err(|fault| current.target.file.with_path(fault.into()))?;
-                // Java takes a summary that names no operation for an overwrite.
-                let operation = summary.as_mut().map(|summary| {
-                    summary.remove("operation").flatten().unwrap_or_else(|| "overwrite".into())
-                });
+                let operation = summary.as_mut().map(Snapshot::take_operation);
                 Ok(Row {
                     metadata: Arc::clone(&current.metadata),
                     index,

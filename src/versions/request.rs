@@ -25,6 +25,12 @@ pub(crate) struct Request {
     pub(crate) truncated_tables: Option<Arc<TruncatedTables>>,
 }
 
+impl Request {
+    pub(crate) fn is_of_whole_catalog(&self) -> bool {
+        self.truncated_tables.is_some()
+    }
+}
+
 /// Which versions, snapshots and manifests a query may keep, told without reading them.
 pub(crate) trait Selection: Debug + Send + Sync {
     /// The indexes of the kept ones, ascending.

@@ -158,6 +158,17 @@ impl Scan {
         has_predecessors(&*self.fetcher(Fields::empty()).await?, version).await
     }
 
+    /// The version that was current just before a time and the one after it, if the log has them.
+    pub(crate) async fn versions_around(&self, time_ms: i64) -> Result<Option<[Version; 2]>> {
+        let versions = self.list().await?.versions;
+        let is_it =
+            |pair: &&[Version]| pair[0].timestamp_ms < time_ms && pair[1].timestamp_ms >= time_ms;
+        let pair = versions.windows(2).rfind(is_it);
+        Ok(pair
+            .filter(|pair| pair[1].commits_since(&pair[0]) == 0)
+            .map(|pair| [pair[0].clone(), pair[1].clone()]))
+    }
+
     /// Reads other fields than the scan's own from one version. `None` if it is missing.
     pub(crate) async fn also_read(
         &self,

@@ -13,9 +13,10 @@ use super::arrays::{
 use super::metrics::readable_metrics;
 use crate::error::Result;
 use crate::manifest::{EntryFields as F, Values};
-use crate::metadata::Fields;
+use crate::metadata::{Fields, Snapshot};
 use crate::open::Needs;
 use crate::snapshots::{Files, ManifestScan};
+use crate::tables::cell::{Cell, Time};
 use crate::tables::declare::{ColumnInfo, Role};
 
 type Build = Arc<dyn Fn(&Files) -> Result<ArrayRef> + Send + Sync>;
@@ -205,6 +206,39 @@ fn metrics_column() -> FileColumn {
 
 pub(super) fn file_columns() -> Vec<FileColumn> {
     data_file_columns().into_iter().chain([metrics_column()]).collect()
+}
+
+pub(super) fn change_columns() -> Vec<FileColumn> {
+    use FileColumn as C;
+    fn repeated<T: Cell + Clone>(value: Option<T>, files: &Files) -> Result<ArrayRef> {
+        Ok(T::array(std::iter::repeat_n(value, files.len()))?)
+    }
+    let of_change = [
+        C::new("committed_at", "The snapshot's time.", F::empty(), |files| {
+            repeated(files.snapshot().map(|snapshot| Time(snapshot.timestamp_ms)), files)
+        })
+        .required()
+        .role(Role::CommittedAt),
+        C::new("snapshot_id", "Its id.", F::empty(), |files| {
+            repeated(Some(files.listed.snapshot_id), files)
+        })
+        .required()
+        .role(Role::SnapshotId),
+        C::new("operation", "Its operation.", F::empty(), |files| {
+            repeated(files.snapshot().map(Snapshot::operation).transpose()?.flatten(), files)
+        })
+        .role(Role::Operation),
+        C::new("change", "`added` or `removed`.", F::STATUS, |files| {
+            let change = |row| Some(if files.is_live(row) { "added" } else { "removed" });
+            Ok(<&str>::array((0..files.len()).map(change))?)
+        })
+        .required(),
+    ];
+    let shown = "content file_path file_format spec_id partition record_count file_size_in_bytes referenced_data_file";
+    let of_file = data_file_columns()
+        .into_iter()
+        .filter(|column| shown.split(' ').any(|name| name == column.name));
+    of_change.into_iter().chain(of_file).collect()
 }
 
 /// `used` names the only fields of `data_file` that the query reads, if that is known.

@@ -1,19 +1,21 @@
 //! `entries`, `files`, `data_files`, `delete_files` and their `all_` forms: one row a manifest entry.
 
 mod arrays;
+mod batches;
+mod changes;
 mod columns;
 mod metrics;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
-use datafusion::arrow::compute::FilterBuilder;
 use futures::{StreamExt, TryStreamExt};
 
+use self::batches::{in_batches, make_columns};
+pub(super) use self::changes::table as changes_table;
 use self::columns::{FileColumn, entry_columns, file_columns};
-use super::declare::{Columns, Rows, VirtualTable, flatten, once_ready};
+use super::declare::{Columns, Rows, VirtualTable, once_ready};
 use crate::error::Result;
-use crate::manifest::{DELETED, EntryFields, ManifestFile};
+use crate::manifest::{EntryFields, ManifestFile};
 use crate::snapshots::{Files, Listed, ManifestScan, Snapshots};
 use crate::versions::Scan;
 
@@ -48,7 +50,7 @@ pub(super) fn tables() -> [VirtualTable; 8] {
         let infos = declared(None).iter().map(FileColumn::info).collect();
         VirtualTable::of_batches((name, meaning), ManifestScan::FIELDS, infos, move |scan, projection, batch_size| {
             let all = declared(scan.request.data_file_fields.as_deref());
-            batches(scan, choice, projection.iter().map(|at| all[*at].clone()).collect(), batch_size.max(1))
+            batches(scan, choice, projection.iter().map(|at| all[*at].clone()).collect(), batch_size)
         })
     })
 }
@@ -67,12 +69,7 @@ fn batches(
             false => read(&scan, manifests, choice, columns),
         })
     });
-    flatten(whole.map_ok(move |(arrays, rows): Columns| {
-        (0..rows).step_by(batch_size).map(move |start| {
-            let length = batch_size.min(rows - start);
-            (arrays.iter().map(|array| array.slice(start, length)).collect(), length)
-        })
-    }))
+    in_batches(whole, batch_size)
 }
 
 /// Rows of no columns. Only the manifests whose list has no counts are read.
@@ -101,22 +98,6 @@ fn read(
     choice: Choice,
     columns: Vec<FileColumn>,
 ) -> Rows<Columns> {
-    let fields: EntryFields = columns.iter().map(|column| column.fields).collect();
-    scan.read(manifests, fields, move |files| {
-        let arrays =
-            columns.iter().map(|column| column.array(files)).collect::<Result<Vec<_>>>()?;
-        let (arrays, rows) =
-            match !choice.with_deleted && files.entries.statuses().contains(&DELETED) {
-                true => keep_rows(&arrays, files, |row| files.is_live(row))?,
-                false => (arrays, files.len()),
-            };
-        let size = arrays.iter().map(|array| array.get_buffer_memory_size()).sum();
-        Ok(((arrays, rows), size))
-    })
-}
-
-fn keep_rows(arrays: &[ArrayRef], files: &Files, keep: impl Fn(usize) -> bool) -> Result<Columns> {
-    let kept = BooleanArray::new((0..files.len()).map(keep).collect(), None);
-    let filter = FilterBuilder::new(&kept).optimize().build();
-    Ok((arrays.iter().map(|array| filter.filter(array)).collect::<Result<_, _>>()?, filter.count()))
+    let keep = if choice.with_deleted { |_: &Files, _| true } else { Files::is_live };
+    make_columns(scan, manifests, columns, (EntryFields::STATUS, keep))
 }

@@ -1,0 +1,241 @@
+//! All that a version needs above its data and delete files, and why each is kept.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use super::expiry::Expiry;
+use super::fetch::Head;
+use super::keep::{Keep, KeepId, Keeps};
+use super::lists::with_path;
+use super::scan::{Listed, ManifestScan, Snapshots};
+use crate::error::Result;
+use crate::metadata::{Fields, Metadata, RefKind, TextMap};
+use crate::runtime::{INLINE_BYTES, Lease};
+use crate::storage::file_name;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FileKind {
+    Metadata,
+    ManifestList,
+    Manifest,
+    Data,
+    PositionDeletes,
+    EqualityDeletes,
+    Statistics,
+    PartitionStatistics,
+}
+
+impl FileKind {
+    /// In the order of the variants.
+    pub(crate) const NAMES: [&str; 8] = [
+        "metadata",
+        "manifest_list",
+        "manifest",
+        "data",
+        "position_deletes",
+        "equality_deletes",
+        "statistics",
+        "partition_statistics",
+    ];
+    /// By an entry's `content`.
+    pub(crate) const IN_MANIFESTS: [Self; 3] =
+        [Self::Data, Self::PositionDeletes, Self::EqualityDeletes];
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct NeededFile {
+    pub(crate) path: Box<str>,
+    pub(crate) kind: FileKind,
+    pub(crate) size: Option<i64>,
+    pub(crate) partition: Option<Arc<TextMap>>,
+    pub(crate) keep: KeepId,
+}
+
+#[derive(Debug)]
+pub(crate) struct RefInfo {
+    pub(crate) name: String,
+    pub(crate) kind: RefKind,
+    /// How many snapshots expiry keeps for it.
+    pub(crate) snapshots: i64,
+}
+
+pub(crate) struct Reachable {
+    pub(crate) scan: Arc<ManifestScan>,
+    /// Sorted by name. Empty unless expiry was replayed.
+    pub(crate) refs: Vec<RefInfo>,
+    pub(crate) keeps: Keeps,
+    /// Metadata files, lists, manifests and statistics, each path once.
+    pub(crate) metadata_files: Vec<NeededFile>,
+    /// Each manifest, with its index in `metadata_files`.
+    pub(super) manifests: Vec<(Listed, usize)>,
+    _lease: Lease,
+}
+
+impl Reachable {
+    pub(crate) const FIELDS: Fields = ManifestScan::FIELDS
+        .union(Fields::REFS)
+        .union(Fields::METADATA_LOG)
+        .union(Fields::STATISTICS_FILES);
+
+    /// Reads every list. Without `with_expiry`, only `in_current` of each reason is true to the table.
+    pub(crate) async fn read(scan: Arc<ManifestScan>, with_expiry: bool) -> Result<Self> {
+        let (metadata, now_ms) = (Arc::clone(&scan.current.metadata), scan.env().now_ms);
+        let is_heavy = metadata.size_in_memory > INLINE_BYTES;
+        let replayed = scan
+            .env()
+            .compute(is_heavy, move || replay(&metadata, with_expiry.then_some(now_ms)))
+            .await?;
+        let (refs, by_snapshot) =
+            replayed.map_err(|error| scan.current.target.file.with_path(error))?;
+        // It fails if the current snapshot is not there, when nothing would be `in_current`.
+        scan.snapshots(Snapshots::Current)?;
+
+        let mut files = Gathered::default();
+        let by_snapshot: HashMap<i64, KeepId> =
+            by_snapshot.into_iter().map(|(id, keep)| (id, files.keeps.id_of(keep))).collect();
+        files.add_versions_and_statistics(&scan, &by_snapshot);
+        let (mut manifests, lease) = (Vec::new(), scan.env().lease());
+        let mut lists = scan.lists(scan.snapshots(Snapshots::All)?);
+        while let Some(((snapshot_index, list), _)) = lists.try_next().await? {
+            let snapshot = &scan.metadata().snapshots[snapshot_index];
+            let keep = by_snapshot[&snapshot.id];
+            if let Some(path) = &snapshot.manifest_list {
+                files.add(&Arc::from(&**path), FileKind::ManifestList, None, keep);
+            }
+            let Some(list) = list else {
+                scan.report_missing(with_path(snapshot, Head::not_found(&scan)))?;
+                continue;
+            };
+            for manifest in list.iter() {
+                if let Some(at) =
+                    files.add(&manifest.path, FileKind::Manifest, Some(manifest.length), keep)
+                {
+                    files.size += manifest.size_in_memory();
+                    manifests.push((
+                        Listed {
+                            manifest: Arc::clone(manifest),
+                            snapshot_id: snapshot.id,
+                            snapshot_index,
+                        },
+                        at,
+                    ));
+                }
+            }
+            lease.grow_when_possible(files.size).await?;
+        }
+        Ok(Self {
+            scan,
+            refs,
+            keeps: files.keeps,
+            metadata_files: files.files,
+            manifests,
+            _lease: lease,
+        })
+    }
+}
+
+/// The refs, and why each snapshot is kept by an expiry at `now_ms`.
+fn replay(metadata: &Metadata, now_ms: Option<i64>) -> Result<(Vec<RefInfo>, HashMap<i64, Keep>)> {
+    let unkept = |id: i64| {
+        (id, Keep { in_current: metadata.current_snapshot_id == Some(id), ..Keep::default() })
+    };
+    let mut keeps: HashMap<i64, Keep> =
+        metadata.snapshots.iter().map(|snapshot| unkept(snapshot.id)).collect();
+    let Some(now_ms) = now_ms else { return Ok((Vec::new(), keeps)) };
+    let (expiry, mut refs) = (Expiry::new(metadata, now_ms), Vec::new());
+    for (name, reference) in metadata.refs() {
+        let mut snapshots = 0;
+        for id in expiry.kept_for(name, &reference)? {
+            let keep = keeps.entry(id).or_default();
+            keep.refs.push(refs.len() as u32);
+            keep.survives = true;
+            snapshots += 1;
+        }
+        refs.push(RefInfo { name: name.into(), kind: reference.kind, snapshots });
+    }
+    expiry
+        .kept_for_no_ref()?
+        .into_iter()
+        .for_each(|id| keeps.entry(id).or_default().survives = true);
+    Ok((refs, keeps))
+}
+
+#[derive(Default)]
+struct Gathered {
+    files: Vec<NeededFile>,
+    by_path: HashMap<Arc<str>, usize>,
+    keeps: Keeps,
+    size: usize,
+}
+
+impl Gathered {
+    /// Returns the file's index if it is new.
+    fn add(
+        &mut self,
+        path: &Arc<str>,
+        kind: FileKind,
+        size: Option<i64>,
+        keep: KeepId,
+    ) -> Option<usize> {
+        match self.by_path.entry(Arc::clone(path)) {
+            Entry::Occupied(known) => {
+                let file = &mut self.files[*known.get()];
+                file.keep = self.keeps.union(file.keep, keep);
+                None
+            }
+            Entry::Vacant(new) => {
+                self.size += 2 * (path.len() + size_of::<NeededFile>());
+                self.files.push(NeededFile {
+                    path: Box::from(&**path),
+                    kind,
+                    size,
+                    partition: None,
+                    keep,
+                });
+                Some(*new.insert(self.files.len() - 1))
+            }
+        }
+    }
+
+    fn add_versions_and_statistics(
+        &mut self,
+        scan: &ManifestScan,
+        by_snapshot: &HashMap<i64, KeepId>,
+    ) {
+        // Expiry deletes no metadata file, and only the statistics of the snapshots that it removes.
+        let [untouched, current] = [false, true].map(|in_current| {
+            self.keeps.id_of(Keep { refs: Vec::new(), in_current, survives: true })
+        });
+        let (metadata, own) = (scan.metadata(), scan.current.target.metadata_location());
+        if let Some(own) = &own {
+            self.add(&own.as_str().into(), FileKind::Metadata, None, current);
+        }
+        // Some writers log the current file too.
+        let is_own = |path: &str| own.as_ref().is_some_and(|own| file_name(own) == file_name(path));
+        for entry in metadata.metadata_log.iter().filter(|entry| !is_own(&entry.file)) {
+            self.add(&entry.file, FileKind::Metadata, None, untouched);
+        }
+        let kinds = [
+            (FileKind::Statistics, &metadata.statistics),
+            (FileKind::PartitionStatistics, &metadata.partition_statistics),
+        ];
+        for (kind, files) in kinds {
+            for file in files {
+                let keep = by_snapshot.get(&file.snapshot_id).copied().unwrap_or(untouched);
+                self.add(
+                    &file.statistics_path.as_str().into(),
+                    kind,
+                    file.file_size_in_bytes,
+                    keep,
+                );
+            }
+        }
+    }
+}
