@@ -5,6 +5,7 @@ mod biglake_checks;
 mod biglake_log;
 mod cell;
 mod changes;
+mod commits;
 mod declare;
 mod files;
 mod history;
@@ -52,7 +53,7 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
     ];
     tables.extend(manifests::tables());
     tables.extend(files::tables());
-    tables.extend([partitions::table(), files::changes_table()]);
+    tables.extend([partitions::table(), commits::table(), files::changes_table()]);
     tables
 });
 

@@ -2,6 +2,7 @@
 //! Tables that a test builds are constructed; `java`, `corpus` and parts of `hudi` read real ones.
 
 mod all_tables;
+mod commits;
 mod corpus;
 mod corpus_manifests;
 mod differential;

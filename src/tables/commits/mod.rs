@@ -1,0 +1,222 @@
+//! `commits`: one row a snapshot, with who wrote it and what it changed.
+
+mod summary;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use self::summary::Summary;
+use super::Time;
+use super::declare::{Role, Rows, Shape, Table, VirtualTable, once_ready};
+use crate::error::Result;
+use crate::metadata::{Fields, Metadata, RefKind, Snapshot};
+use crate::runtime::INLINE_BYTES;
+use crate::versions::Scan;
+
+const FIELDS: Fields =
+    Fields::SUMMARIES.union(Fields::SNAPSHOT_NUMBERS).union(Fields::SNAPSHOT_LOG);
+/// The values of `expired`. Only old versions hold expired snapshots.
+const KINDS: [(&str, Fields); 2] = [("false", Fields::empty()), ("true", FIELDS)];
+
+struct Row {
+    time: Time,
+    id: i64,
+    parent_id: Option<i64>,
+    sequence_number: i64,
+    summary: Summary,
+    refs: Vec<String>,
+    records_before: Option<i64>,
+    expired: bool,
+}
+
+pub(super) fn table() -> VirtualTable {
+    let meaning = "Each snapshot, with its writer and its changes. `WHERE NOT expired` reads only the current file.";
+    Table::new("commits", meaning, Shape::Current, rows)
+        .of_current(FIELDS)
+        .column("committed_at", "The snapshot's time.", |r| r.time)
+        .column("snapshot_id", "Its id.", |r| r.id)
+        .nullable("parent_id", "Its parent's id.", |r| r.parent_id)
+        .nullable("sequence_number", "Its sequence number; 0 in format version 1.", |r| Some(r.sequence_number))
+        .nullable("operation", "`append`, `replace`, `overwrite` or `delete`.", |r| r.summary.operation.clone())
+        .column("refs", "The branches that have it as a retained ancestor, and the tags on it, sorted.", |r| r.refs.clone())
+        .of_current(Fields::REFS)
+        .nullable("engine", "The engine that wrote it, in lower case. Athena's commits say `trino`.", |r| r.summary.engine())
+        .nullable("engine_version", "That engine's version.", |r| r.summary.text("engine-version"))
+        .nullable("user_name", "The user, where the engine records one, as Trino and StarRocks do.", |r| r.summary.user_name())
+        .nullable("job_id", "Spark's application, Trino's query, Flink's job or Kafka Connect's commit.", |r| r.summary.job_id())
+        .nullable("records_before", "Its parent's `total_records` or, with no parent, that of the snapshot that it displaced on `main`.", |r| r.records_before)
+        .nullable("total_records", "Rows in its data files, before deletes.", |r| r.summary.total("total-records"))
+        .nullable("added_records", "Rows in the data files that it added. An absent count is 0 if the summary has totals.", |r| r.summary.change("added-records"))
+        .nullable("deleted_records", "Rows in those that it removed.", |r| r.summary.change("deleted-records"))
+        .nullable("added_position_deletes", "Rows that it deleted by position.", |r| r.summary.change("added-position-deletes"))
+        .nullable("added_equality_deletes", "Equality deletes that it added.", |r| r.summary.change("added-equality-deletes"))
+        .nullable("added_data_files", "Data files added.", |r| r.summary.change("added-data-files"))
+        .nullable("deleted_data_files", "Data files removed.", |r| r.summary.change("deleted-data-files"))
+        .nullable("added_delete_files", "Delete files added.", |r| r.summary.change("added-delete-files"))
+        .nullable("removed_delete_files", "Delete files removed.", |r| r.summary.change("removed-delete-files"))
+        .nullable("added_bytes", "The size of the files added.", |r| r.summary.change_in_bytes("added-files-size", "added-data-files"))
+        .nullable("removed_bytes", "The size of the files removed.", |r| r.summary.change_in_bytes("removed-files-size", "deleted-data-files"))
+        .nullable("total_bytes", "The size of all its files.", |r| r.summary.total("total-files-size"))
+        .column("expired", "Only an old version still holds it.", |r| r.expired)
+        .role(Role::Kind)
+        .nullable("summary", "Its summary, without `operation`.", |r| r.summary.entries.clone())
+        .finish_with_kinds(&KINDS)
+}
+
+fn rows(scan: Arc<Scan>) -> Rows<Row> {
+    once_ready(async move {
+        let metadata = Arc::clone(&scan.current().await?.metadata);
+        let mut seen: HashSet<i64> =
+            metadata.snapshots.iter().map(|snapshot| snapshot.id).collect();
+        let mut expired = futures::stream::empty().boxed();
+        if scan.request.kinds.contains(&"true") {
+            let for_rows = Arc::clone(&scan);
+            let of_version = scan.versions().map_ok(move |loaded| {
+                let metadata = loaded.metadata.clone().unwrap_or_default();
+                let unseen = (0..metadata.snapshots.len())
+                    .filter(|at| seen.insert(metadata.snapshots[*at].id))
+                    .collect();
+                rows_of(Arc::clone(&for_rows), metadata, unseen, true)
+            });
+            expired = of_version.try_flatten().boxed();
+        }
+        let retained = (0..metadata.snapshots.len())
+            .filter(|_| scan.request.kinds.contains(&"false"))
+            .collect();
+        Ok(expired.chain(rows_of(scan, metadata, retained, false)).boxed())
+    })
+}
+
+/// What a version says of each of its snapshots, by the snapshot's id.
+#[derive(Default)]
+struct Relations {
+    index: HashMap<i64, usize>,
+    refs: HashMap<i64, Vec<String>>,
+    /// For each that was on `main`, the one before it there, if the log has that.
+    displaced: HashMap<i64, Option<i64>>,
+}
+
+impl Relations {
+    fn of(metadata: &Metadata, with_refs: bool) -> Self {
+        let index =
+            metadata.snapshots.iter().enumerate().map(|(at, snapshot)| (snapshot.id, at)).collect();
+        let (mut relations, graph) = (Self { index, ..Self::default() }, metadata.snapshot_graph());
+        for (name, reference) in metadata.refs().into_iter().filter(|_| with_refs) {
+            let reach = if reference.kind == RefKind::Tag { 1 } else { usize::MAX };
+            for snapshot in graph.ancestors(Some(reference.snapshot_id)).take(reach) {
+                relations.refs.entry(snapshot.id).or_default().push(name.into());
+            }
+        }
+        let mut previous = None;
+        for (_, id) in &metadata.snapshot_log {
+            relations.displaced.entry(*id).or_insert(previous.replace(*id));
+        }
+        relations
+    }
+}
+
+/// The rows of the snapshots at `indexes` in one version.
+fn rows_of(
+    scan: Arc<Scan>,
+    metadata: Arc<Metadata>,
+    indexes: Vec<usize>,
+    expired: bool,
+) -> Rows<Row> {
+    if indexes.is_empty() {
+        return futures::stream::empty().boxed();
+    }
+    once_ready(async move {
+        let (for_work, with_refs) = (Arc::clone(&metadata), !expired && scan.wants(&["refs"]));
+        let relate = move || Arc::new(Relations::of(&for_work, with_refs));
+        let relations = scan.env.compute(metadata.size_in_memory > INLINE_BYTES, relate).await?;
+        let rows = futures::stream::iter(indexes).then(move |at| {
+            let (scan, metadata, relations) =
+                (Arc::clone(&scan), Arc::clone(&metadata), Arc::clone(&relations));
+            async move {
+                let snapshot = &metadata.snapshots[at];
+                let row = row(&scan, &metadata, &relations, snapshot, expired).await;
+                row.map_err(|error| {
+                    error.context(format_args!("cannot read the commits of {}", scan.table.source))
+                })
+            }
+        });
+        Ok(rows.boxed())
+    })
+}
+
+async fn row(
+    scan: &Scan,
+    metadata: &Metadata,
+    relations: &Relations,
+    snapshot: &Snapshot,
+    expired: bool,
+) -> Result<Row> {
+    let summary = Summary::of(snapshot)?;
+    Ok(Row {
+        time: Time(snapshot.timestamp_ms),
+        id: snapshot.id,
+        parent_id: snapshot.parent_id,
+        sequence_number: snapshot.sequence_number,
+        refs: relations.refs.get(&snapshot.id).cloned().unwrap_or_default(),
+        records_before: match scan.wants(&["records_before"]) {
+            true => records_before(scan, metadata, relations, snapshot, &summary).await?,
+            false => None,
+        },
+        summary,
+        expired,
+    })
+}
+
+/// This goes by one version where it can, so that it is the same whether or not old ones are read.
+async fn records_before(
+    scan: &Scan,
+    metadata: &Metadata,
+    relations: &Relations,
+    snapshot: &Snapshot,
+    summary: &Summary,
+) -> Result<Option<i64>> {
+    let total = |snapshot: &Snapshot| Ok(Summary::of(snapshot)?.total("total-records"));
+    let retained = |id: Option<i64>| Some(&*metadata.snapshots[*relations.index.get(&id?)?]);
+    if let Some(parent) = retained(snapshot.parent_id) {
+        return total(parent);
+    }
+    // The parent has expired. PyIceberg then removes its id too.
+    if snapshot.parent_id.is_some() || summary.records_before() > Some(0) {
+        return Ok(summary.records_before());
+    }
+    let Some(displaced) = relations.displaced.get(&snapshot.id) else { return Ok(None) };
+    let displaced = retained(*displaced);
+    // PyIceberg also takes expired snapshots out of the middle of the log. Sequence numbers show that.
+    let is_whole_since = |earlier: &&Snapshot| {
+        let between = earlier.sequence_number.saturating_add(1)..snapshot.sequence_number;
+        let found = metadata.snapshots.iter().filter(|it| between.contains(&it.sequence_number));
+        between.is_empty() || found.count() as u64 >= between.end.abs_diff(between.start)
+    };
+    if let Some(displaced) = displaced.filter(is_whole_since) {
+        return total(displaced);
+    }
+    if metadata.snapshots.iter().all(|other| other.timestamp_ms >= snapshot.timestamp_ms) {
+        return Ok(None);
+    }
+    Box::pin(records_before_by_old_versions(scan, snapshot)).await
+}
+
+/// The version that added a snapshot still has its parent. The one before has what it displaced, even
+/// where older Java has emptied the snapshot log to replace the table.
+async fn records_before_by_old_versions(scan: &Scan, snapshot: &Snapshot) -> Result<Option<i64>> {
+    let Some([before, after]) = scan.versions_around(snapshot.timestamp_ms).await? else {
+        return Ok(None);
+    };
+    let (before, after) = futures::try_join!(
+        scan.also_read(&before, Fields::CURRENT_SNAPSHOT_ID),
+        scan.also_read(&after, Fields::SUMMARIES)
+    )?;
+    let Some(graph) = after.as_deref().map(Metadata::snapshot_graph) else { return Ok(None) };
+    let earlier = graph
+        .get(snapshot.id)
+        .and_then(|added| added.parent_id.or_else(|| before?.current_snapshot_id));
+    let earlier = earlier.and_then(|id| graph.get(id)).map(Summary::of).transpose()?;
+    Ok(earlier.and_then(|summary| summary.total("total-records")))
+}
