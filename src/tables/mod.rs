@@ -18,6 +18,7 @@ mod moves;
 mod partitions;
 mod properties;
 mod property_changes;
+mod reachable_files;
 mod ref_ages;
 mod ref_changes;
 #[cfg(test)]
@@ -54,6 +55,7 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
     tables.extend(manifests::tables());
     tables.extend(files::tables());
     tables.extend([partitions::table(), commits::table(), files::changes_table()]);
+    tables.extend([reachable_files::table()]);
     tables
 });
 
