@@ -21,6 +21,7 @@ mod property_changes;
 mod reachable_files;
 mod ref_ages;
 mod ref_changes;
+mod ref_storage;
 #[cfg(test)]
 mod reference_page;
 mod refs;
@@ -55,7 +56,7 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
     tables.extend(manifests::tables());
     tables.extend(files::tables());
     tables.extend([partitions::table(), commits::table(), files::changes_table()]);
-    tables.extend([reachable_files::table()]);
+    tables.extend([reachable_files::table(), ref_storage::table()]);
     tables
 });
 

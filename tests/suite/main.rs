@@ -23,6 +23,7 @@ mod manifest_filters;
 mod manifests;
 mod odd_files;
 mod policy;
+mod reachability;
 mod read_ahead;
 mod reads;
 mod released;
