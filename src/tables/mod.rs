@@ -15,6 +15,7 @@ mod manifests;
 mod metadata_changes;
 mod metadata_log_entries;
 mod moves;
+mod orphan_files;
 mod partitions;
 mod properties;
 mod property_changes;
@@ -56,7 +57,7 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
     tables.extend(manifests::tables());
     tables.extend(files::tables());
     tables.extend([partitions::table(), commits::table(), files::changes_table()]);
-    tables.extend([reachable_files::table(), ref_storage::table()]);
+    tables.extend([reachable_files::table(), ref_storage::table(), orphan_files::table()]);
     tables
 });
 

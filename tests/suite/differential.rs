@@ -217,6 +217,7 @@ async fn compare(owners: &[&str], tables: Vec<String>, cache: &str) {
     let queries = std::env::var("DIFFERENTIAL_QUERIES").map_or(20, |n| n.parse().unwrap());
     let db = warehouses().await;
     db.history.attach_catalog("spark", [("uri", "sql-tests/tables/spark")]);
+    db.set("orphan_age_ms = 0").await;
     db.set(&format!("cache_bytes = '{cache}'")).await;
     let (mut asked, mut with_answer) = (0, 0);
     for (index, table) in tables.iter().enumerate() {

@@ -22,6 +22,7 @@ mod lost_tables;
 mod manifest_filters;
 mod manifests;
 mod odd_files;
+mod orphans;
 mod policy;
 mod reachability;
 mod read_ahead;
