@@ -132,11 +132,47 @@ def trips(catalog: Catalog) -> None:
     (timeline / "20260304100000000.commit.requested").touch()
 
 
+def payments(catalog: Catalog) -> None:
+    """One customer is purged, and a nightly job drops another. A file is lost, and one left over.
+
+    The summaries' keys are those that Spark and Trino write. Their values are constructed.
+    """
+    spark = {"engine-name": "spark", "engine-version": "3.5.7", "spark.app.id": "app-0301-load"}
+    trino = {"engine-name": "trino", "engine-version": "479"}
+    schema = pa.schema([("customer", pa.string()), ("amount", pa.int64())])
+
+    def load(time: str, customers: list[str]) -> None:
+        rows = [{"customer": name, "amount": n} for name in customers for n in range(50)]
+        with at(time):
+            table.append(pa.Table.from_pylist(rows, schema), snapshot_properties=spark)
+
+    def delete(time: str, customer: str, user: str, query: str) -> None:
+        summary = trino | {"trino_user": user, "trino_query_id": query}
+        with at(time):
+            table.delete(f"customer = '{customer}'", snapshot_properties=summary)
+
+    with at("03-01 09:00"):
+        table = catalog.create_table("analytics.payments", schema, properties=ZSTD)
+        table.update_spec().add_identity("customer").commit()
+    load("03-01 18:00", ["c1", "c2", "c3"])
+    lost = next((ROOT / "analytics/payments/data/customer=c3").iterdir())
+    with at("03-02 10:00"):
+        table.manage_snapshots().create_tag(head(table), "launch").commit()
+    load("03-02 18:00", ["c2"])
+    with at("03-03 10:00"):
+        table.manage_snapshots().create_branch(head(table), "experiment").commit()
+    delete("03-10 11:00", "c2", "privacy", "20260310_110000_00007_abcde")
+    load("04-08 18:00", ["c1"])
+    delete("04-10 02:00", "c1", "nightly", "20260410_020000_00042_abcde")
+    load("04-10 18:00", ["c3"])
+    lost.rename(lost.with_name("moved-by-hand.parquet"))
+
+
 def main() -> None:
     with local_lake(ROOT, keep_data=True) as catalog:
         for namespace in ("analytics", "biglake", "hudi"):
             catalog.create_namespace(namespace)
-        for write in (trades, events, orders, trips):
+        for write in (trades, events, orders, trips, payments):
             write(catalog)
 
 

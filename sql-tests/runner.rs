@@ -79,6 +79,12 @@ async fn recipes_in_the_docs() {
             .collect();
         assert!(!recipes.is_empty(), "{page}");
         for (sql, shown) in recipes {
+            let (settings, sql) = sql
+                .rsplit_once(";\nSELECT")
+                .map_or(("", sql), |(it, _)| sql.split_at(it.len() + 1));
+            for setting in settings.split_terminator(';') {
+                engine.query(setting).await.unwrap();
+            }
             let (_, batches) =
                 engine.query(sql).await.unwrap_or_else(|error| panic!("{page}: {sql}{error}"));
             let printed = pretty_format_batches_with_options(

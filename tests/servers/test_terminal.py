@@ -60,7 +60,7 @@ def test_progress_cancelling_and_the_history_file(shell):
             type_in(f"{create} OPTIONS ('adls.account-key' 'hunter2');\r", "Elapsed", "> ")
             type_in("SET iceberg.catalog.lake.uri = 'examples/warehouse';\r", "Elapsed", "> ")
             both = "SELECT name FROM lake.all_tables.refs UNION SELECT name FROM slow.ns.t.refs;\r"
-            type_in(both, "4 of 4 tables")
+            type_in(both, "5 of 5 tables")
             type_in("\x03", "cancelled", "> ")
             type_in("SELECT upper(name)\rFROM t.refs;\r", "AUDIT", "> ")
     history = (shell.home / ".iceberg_history").read_text()
