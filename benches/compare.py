@@ -14,6 +14,7 @@ import growth
 import limits
 import manifests
 import peers
+import reachability
 from harness import Shell, Store, median_seconds, rows_of
 from report import heading, missed, ms, row, verdict
 from workloads import Workloads
@@ -167,6 +168,9 @@ class Benchmark:
     def manifests(self) -> None:
         manifests.measure(self.binaries, self.workloads, self.store)
 
+    def reachability(self) -> None:
+        reachability.measure(self.binaries, self.workloads, self.store)
+
     def limits(self) -> None:
         limits.measure(self.binaries, self.workloads)
 
@@ -181,6 +185,7 @@ def main() -> None:
         "growth",
         "scanner",
         "manifests",
+        "reachability",
         "limits",
     ]
     parser = argparse.ArgumentParser(description=__doc__)

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Callable
@@ -111,15 +113,53 @@ class Workloads:
             for n in range(tables):
                 file = write_table(folder / f"t{n}", f"s3://{BUCKET}/{folder.name}/t{n}", shape, 1)
                 rows.append((f"ns{n // 100}", f"t{n}", file))
-            (folder / "catalog.db").unlink(missing_ok=True)
-            with closing(sqlite3.connect(folder / "catalog.db")) as db, db:
-                db.executescript(
-                    "CREATE TABLE iceberg_namespace_properties (catalog_name, namespace);"
-                    "CREATE TABLE iceberg_tables (catalog_name TEXT, table_namespace TEXT,"
-                    " table_name TEXT, metadata_location TEXT,"
-                    " PRIMARY KEY (catalog_name, table_namespace, table_name))"
-                )
-                db.executemany("INSERT INTO iceberg_tables VALUES ('lake', ?, ?, ?)", rows)
-            return f"sqlite:///{folder}/catalog.db"
+            return write_catalog(folder, rows)
 
         return self.once(f"catalog_{tables}", write)
+
+    def catalog_with_manifests(self, tables: int) -> str:
+        """The same, with linked copies of one table of 2,000 files in 5 commits."""
+
+        def write(folder: Path) -> str:
+            model = make_manifests.Table(folder / "model", f"s3://{BUCKET}/model")
+            for day in range(5):
+                model.append([day] * 400)
+            model.save()
+            for n in range(tables):
+                shutil.copytree(model.folder, folder / f"t{n}", copy_function=os.link)
+            place = f"s3://{BUCKET}/{folder.name}"
+            rows = [
+                (f"ns{n // 100}", f"t{n}", f"{place}/t{n}/metadata/v1.metadata.json")
+                for n in range(tables)
+            ]
+            return write_catalog(folder, rows)
+
+        return self.once(f"manifest_catalog_{tables}", write)
+
+    def stored_files(self, count: int, lost: int) -> str:
+        """A table in the store whose data files exist, though empty, but for `lost` of them."""
+
+        def write(folder: Path) -> str:
+            table = make_manifests.Table(folder, f"s3://{BUCKET}/{folder.name}")
+            table.append(n // 1000 for n in range(count))
+            for file in table.manifests[0].live[lost:]:
+                path = Path(self.local(file.path))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            return table.save()
+
+        return self.once(f"stored_{count}", write)
+
+
+def write_catalog(folder: Path, rows: list[tuple[str, str, str]]) -> str:
+    """Each row is a namespace, a table and its metadata file."""
+    (folder / "catalog.db").unlink(missing_ok=True)
+    with closing(sqlite3.connect(folder / "catalog.db")) as db, db:
+        db.executescript(
+            "CREATE TABLE iceberg_namespace_properties (catalog_name, namespace);"
+            "CREATE TABLE iceberg_tables (catalog_name TEXT, table_namespace TEXT,"
+            " table_name TEXT, metadata_location TEXT,"
+            " PRIMARY KEY (catalog_name, table_namespace, table_name))"
+        )
+        db.executemany("INSERT INTO iceberg_tables VALUES ('lake', ?, ?, ?)", rows)
+    return f"sqlite:///{folder}/catalog.db"
