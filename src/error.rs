@@ -59,6 +59,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A transfer broke off, or a file changed between two reads.
     Interrupted,
+    /// History has no answer for a time, a version, a snapshot or a ref that the query names.
+    NoSuchPoint,
 }
 
 impl Error {
@@ -78,6 +80,10 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn no_such_point(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NoSuchPoint, message)
     }
 
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {

@@ -23,7 +23,7 @@ pub(crate) use defaults::property_in_effect;
 pub(crate) use fault::Fault;
 pub(crate) use fields::Fields;
 pub(crate) use json::{MAX_TIME_MS, TextMap};
-pub(crate) use model::{LogEntry, Metadata, Ref, RefKind, Snapshot};
+pub(crate) use model::{LogEntry, Metadata, Ref, RefKind, Snapshot, SnapshotGraph};
 pub(crate) use scanner::Checking;
 pub(crate) use schema::{Column, PartitionField, Schema, SortField};
 pub(crate) use tail::parse_tail;

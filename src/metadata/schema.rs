@@ -25,7 +25,7 @@ pub(crate) struct Schema {
     pub(crate) field_order: BTreeMap<Option<i64>, Vec<i64>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Column {
     pub(crate) name: String,
     /// The names from the top level down.
@@ -34,6 +34,11 @@ pub(crate) struct Column {
     pub(crate) type_name: String,
     pub(crate) required: bool,
     pub(crate) doc: Option<String>,
+    /// The struct, list or map that holds it.
+    pub(crate) parent_id: Option<i64>,
+    /// Its place in the schema as it is written, with a field before those inside it.
+    pub(crate) ordinal: usize,
+    pub(crate) initial_default: Option<Value>,
     pub(crate) write_default: Option<Value>,
 }
 
@@ -100,6 +105,11 @@ fn read<'a, T: Deserialize<'a>>(json: &'a RawValue, key: &'static str) -> Result
 impl Metadata {
     pub(crate) fn schema(&self) -> Result<Schema, Fault> {
         self.schemas.chosen("schemas")?.map_or(Ok(Schema::default()), Schema::parse)
+    }
+
+    /// `None` if the file no longer keeps that schema.
+    pub(crate) fn schema_with_id(&self, id: i32) -> Result<Option<Schema>, Fault> {
+        self.schemas.with_id(id.into(), "schemas")?.map(Schema::parse).transpose()
     }
 
     /// Fails on damage in those of `needed` that are otherwise parsed only when they are used.
@@ -215,15 +225,15 @@ impl Schema {
                 });
             };
             self.field_order.entry(parent_id).or_default().push(id);
-            let column = self.add(id, name, &field["type"], path, room)?;
+            let column = self.add((parent_id, id), name, &field["type"], path, room)?;
             column.required = field["required"] == true;
             column.doc = field["doc"].as_str().map(str::to_owned);
-            column.write_default =
-                field.get("write-default").filter(|value| !value.is_null()).cloned();
+            [column.initial_default, column.write_default] = ["initial-default", "write-default"]
+                .map(|key| field.get(key).filter(|value| !value.is_null()).cloned());
         }
         for name in ["element", "key", "value"] {
             if let Some(id) = parent[format!("{name}-id")].as_i64() {
-                self.add(id, name, &parent[name], path, room)?.required =
+                self.add((parent_id, id), name, &parent[name], path, room)?.required =
                     name == "key" || parent[format!("{name}-required")] == true;
             }
         }
@@ -232,7 +242,7 @@ impl Schema {
 
     fn add(
         &mut self,
-        id: i64,
+        (parent_id, id): (Option<i64>, i64),
         name: &str,
         field_type: &Value,
         parent: &[String],
@@ -240,6 +250,7 @@ impl Schema {
     ) -> Result<&mut Column, Fault> {
         let path = [parent, &[name.to_owned()]].concat();
         room.take(path.iter().map(|name| name.len() + VALUE_OVERHEAD).sum())?;
+        let ordinal = self.columns.len() + parent.len();
         self.add_children(Some(id), field_type, &path, room)?;
         let type_name = field_type.as_str().or(field_type["type"].as_str());
         // Writers differ on `decimal(9, 2)` and `decimal(9,2)`.
@@ -251,6 +262,9 @@ impl Schema {
             type_name,
             required: false,
             doc: None,
+            parent_id,
+            ordinal,
+            initial_default: None,
             write_default: None,
         };
         Ok(self.columns.entry(id).insert_entry(column).into_mut())

@@ -20,7 +20,7 @@ pub(crate) use locate::Target;
 pub(crate) use logs::{CLOCK_SKEW_MS, predecessors};
 pub(crate) use names::{Name, suggests_file};
 pub(crate) use places::Places;
-pub(crate) use read::{Reader, changed};
+pub(crate) use read::{File, Reader, changed};
 pub(crate) use read_range::ReadRange;
 pub(crate) use source::{Source, Subject};
 pub(crate) use table::{Current, Needs, OpenTable};

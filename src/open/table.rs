@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use tokio::sync::Mutex;
 
 use super::locate::{Target, locate};
-use super::read::{Reader, changed};
+use super::read::{File, Reader, changed};
 use super::read_range::ReadRange;
 use super::source::Source;
 use crate::catalog::ListedTable;
@@ -82,6 +82,18 @@ pub(crate) struct Current {
     _lease: Lease,
 }
 
+impl Current {
+    fn of(target: &Arc<Target>, file: File, lease: Lease) -> Self {
+        Self {
+            target: Arc::clone(target),
+            metadata: Arc::new(file.metadata),
+            object_version: file.object_version,
+            plain_size: file.plain_size,
+            _lease: lease,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 struct State {
     /// The table as a listing gave it.
@@ -110,6 +122,33 @@ impl OpenTable {
     ) -> Self {
         let state = Mutex::new(State { listed, ..State::default() });
         Self { source, demand, sizes, first_seen, state }
+    }
+
+    /// The same table, with the `present` credentials, as it was when `object` was its current file.
+    /// `file` was read from that, under `lease`.
+    pub(crate) fn in_the_past(
+        &self,
+        present: &Target,
+        object: Object,
+        file: File,
+        lease: Lease,
+    ) -> Result<Arc<Self>> {
+        lease.settle(file.metadata.size_in_memory)?;
+        let target =
+            Arc::new(Target { file: object, sent: None, is_fixed: true, ..present.clone() });
+        let first_seen = FirstSeen {
+            target: Some(Arc::clone(&target)),
+            came_with_reply: false,
+            object_version: file.object_version.clone(),
+        };
+        let current = Arc::new(Current::of(&target, file, lease));
+        Ok(Arc::new(Self {
+            source: self.source.clone(),
+            demand: self.demand,
+            sizes: Arc::clone(&self.sizes),
+            first_seen: Arc::new(first_seen.into()),
+            state: Mutex::new(State { listed: None, target: Some(target), current: Some(current) }),
+        }))
     }
 
     /// Finds the current file without reading it.
@@ -315,11 +354,5 @@ async fn read(
             _ => error,
         })
     })?;
-    Ok(Current {
-        target: Arc::clone(target),
-        metadata: Arc::new(file.metadata),
-        object_version: file.object_version,
-        plain_size: file.plain_size,
-        _lease: lease,
-    })
+    Ok(Current::of(target, file, lease))
 }

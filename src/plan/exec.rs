@@ -18,6 +18,7 @@ use datafusion::physical_plan::{
 use futures::stream::{StreamExt, TryStreamExt};
 
 use super::all_tables::{self, Worklist};
+use super::newest_rows::until_enough;
 use super::partition::{Output, Partition, send_all};
 use super::scan_plan::ScanPlan;
 use super::session_env::SessionEnv;
@@ -52,7 +53,7 @@ impl HistoryExec {
         Self {
             run: StatementRun::new(
                 session,
-                vec![(plan.relation.subject.clone(), plan.request.needs)],
+                vec![(plan.relation.subject.clone(), plan.request.needs_of_present())],
             ),
             plan: Arc::new(plan),
             has_own_settings,
@@ -67,7 +68,11 @@ impl HistoryExec {
         match &self.plan.relation.subject {
             _ if self.plan.pushdown.keeps_nothing => Ok(()),
             Subject::Table(source) => {
-                send_all(partition.rows(source.clone(), None, Priority::default()), &output).await
+                let mut rows = partition.rows(source.clone(), None, Priority::default());
+                if let Some(wanted) = self.plan.pushdown.newest_rows {
+                    rows = until_enough(rows, Arc::clone(&self.plan), wanted, partition.batch_size);
+                }
+                send_all(rows, &output).await
             }
             Subject::Catalog(catalog) => {
                 all_tables::produce(&partition, catalog, &self.worklist, &output).await
@@ -141,6 +146,7 @@ impl ExecutionPlan for HistoryExec {
             selection: Some(Arc::clone(&plan.pushdown) as _),
             truncated_tables: matches!(plan.relation.subject, Subject::Catalog(_))
                 .then(|| Arc::clone(&self.worklist.truncated)),
+            newest_first: plan.pushdown.newest_rows.or(plan.request.newest_first),
             ..plan.request.clone()
         };
         let partition = Arc::new(Partition {

@@ -19,11 +19,13 @@ use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
 use super::exec::HistoryExec;
 use super::pushdown::{Pushdown, Stage, Top};
+use super::relation::Relation;
 use super::scan_plan::ScanPlan;
 use super::statement::StatementRun;
 use super::statement_exec::StatementExec;
 use super::used_fields::used_fields;
-use crate::tables::Shape;
+use crate::open::Subject;
+use crate::tables::{Role, Shape};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
@@ -45,8 +47,9 @@ impl PhysicalOptimizerRule for ShareAndNarrowScans {
         }
         let needs_root = scans.len() > 1 || is_recursive;
         scans.retain(|scan| !scan.has_own_settings);
-        let demands =
-            scans.iter().map(|scan| (scan.plan.relation.subject.clone(), scan.plan.request.needs));
+        let demands = scans
+            .iter()
+            .map(|scan| (scan.plan.relation.subject.clone(), scan.plan.request.needs_of_present()));
         let shared_run =
             scans.first().map(|first| StatementRun::new(&first.run.session, demands.collect()));
         let data_file = scans.iter().find_map(|scan| scan.plan.data_file_type());
@@ -65,6 +68,7 @@ impl PhysicalOptimizerRule for ShareAndNarrowScans {
                 }
                 None => keep_log_order(&node)
                     .or_else(|| push_top(&node))
+                    .or_else(|| push_newest_rows(&node))
                     .or_else(|| push_subquery_filters(&node)),
             };
             Ok(improved.map_or_else(|| Transformed::no(node), Transformed::yes))
@@ -137,6 +141,18 @@ fn push_top(node: &Plan) -> Option<Plan> {
         order: sort.expr().iter().map(log_column).collect::<Option<_>>()?,
     };
     with_pushdown(node, |pushdown| pushdown.top = Some(top.clone()))
+}
+
+/// `ORDER BY position DESC LIMIT n` reads one table's changes from its newest version, and stops.
+fn push_newest_rows(node: &Plan) -> Option<Plan> {
+    let sort = node.downcast_ref::<SortExec>()?;
+    let (key, count) = (sort.expr().first(), sort.fetch()?);
+    let (scan, expr) = through_projections(sort.input(), &key.expr)?;
+    let Relation { table, subject: Subject::Table(_), .. } = &scan.relation else { return None };
+    let role = scan.relation.role_of(expr.downcast_ref::<Column>()?.name());
+    let applies =
+        table.shape == Shape::Changes && role == Some(Role::Position) && key.options.descending;
+    with_pushdown(Some(node).filter(|_| applies)?, |pushdown| pushdown.newest_rows = Some(count))
 }
 
 /// A filter such as `timestamp > (SELECT …)` has no value while a scan is planned, but has one by

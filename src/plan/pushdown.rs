@@ -98,8 +98,10 @@ pub(super) fn is_useful(filter: &Expr, relation: &Relation) -> bool {
             Expr::OuterReferenceColumn(..) | Expr::Placeholder(_) | Expr::ScalarVariable(..)
         )),
     };
-    let can_skip =
-        Stage::of_logical(filter, relation).is_some() || ManifestFilter::may_use(filter, relation);
+    // A scan of changes counts the rows that pass, so that it can stop when it has the newest.
+    let can_skip = relation.table.shape == Shape::Changes
+        || Stage::of_logical(filter, relation).is_some()
+        || ManifestFilter::may_use(filter, relation);
     can_skip && !filter.is_volatile() && !filter.exists(needs_more).unwrap_or(true)
 }
 
@@ -131,6 +133,8 @@ pub(super) struct Pushdown {
     pub(super) shown: Vec<String>,
     pub(super) limit: Option<usize>,
     pub(super) top: Option<Top>,
+    /// Only this many rows of a table of changes are wanted, from its newest versions.
+    pub(super) newest_rows: Option<usize>,
     /// A filter is a constant other than true.
     pub(super) keeps_nothing: bool,
     /// A filter belongs to no stage, so nothing tells early how many rows will pass.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::logical_expr::Expr;
 
 use crate::open::Subject;
 use crate::tables::{Role, VirtualTable};
@@ -15,9 +16,15 @@ pub(super) const NAME_COLUMNS: [(&str, Role); 2] =
 pub(crate) struct Relation {
     pub(crate) table: &'static VirtualTable,
     pub(crate) subject: Subject,
+    /// Points in the past. They are evaluated for each scan, so that `now()` moves on in a view.
+    pub(crate) points: Vec<Expr>,
 }
 
 impl Relation {
+    pub(crate) fn new(table: &'static VirtualTable, subject: Subject) -> Self {
+        Self { table, subject, points: Vec::new() }
+    }
+
     /// The number of columns that come before the virtual table's own.
     pub(super) fn leading_columns(&self) -> usize {
         match self.subject {

@@ -13,6 +13,7 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::filter::batch_filter;
 
+use super::points::points_of;
 use super::pushdown::Pushdown;
 use super::relation::Relation;
 use crate::open::Subject;
@@ -68,6 +69,7 @@ impl ScanPlan {
         Ok(Self {
             request: Request {
                 wants_few_rows: filters.is_empty() && limit.is_some_and(|rows| rows <= FEW_ROWS),
+                points: points_of(relation.table, &relation.points, state)?,
                 ..request
             },
             partitions: match relation.subject {
@@ -114,9 +116,11 @@ impl ScanPlan {
             });
             format!("{} by {}", top.count, order.collect::<Vec<_>>().join(", "))
         });
+        let points: Vec<String> = self.request.points.iter().map(ToString::to_string).collect();
         let details = [
             ("table", Some(self.relation.table.name.to_owned())),
             ("source", Some(self.relation.subject.to_string())),
+            ("at", list(points.iter().map(String::as_str).collect())),
             (
                 "projection",
                 list(self.projected.fields().iter().map(|field| field.name().as_str()).collect()),
@@ -128,6 +132,7 @@ impl ScanPlan {
             ("filters", list(self.pushdown.shown.iter().map(String::as_str).collect())),
             ("limit", self.pushdown.limit.map(|limit| limit.to_string())),
             ("top", top),
+            ("newest_rows", self.pushdown.newest_rows.map(|rows| rows.to_string())),
             ("reads_old_files_for", list(self.request.needs.each.awaited().keys().collect())),
         ];
         details.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()

@@ -214,7 +214,7 @@ impl IcebergHistoryBuilder {
         let Some(table) = tables::find(virtual_table) else {
             return Err(no_virtual_table(&source.to_string(), virtual_table));
         };
-        let relation = Relation { table, subject: Subject::Table(source) };
+        let relation = Relation::new(table, Subject::Table(source));
         Ok(Arc::new(HistoryTable::with_own_settings(relation, Arc::new(env))))
     }
 

@@ -1,34 +1,44 @@
-//! `iceberg_<table>('location')` for each virtual table, and `iceberg_property(properties, key)`.
+//! `iceberg_<table>('location' [, point])` for each virtual table, and the functions that take two points.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, StringArray};
-use datafusion::arrow::datatypes::DataType;
-use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{ScalarValue, TableReference, exec_err, plan_err};
+use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::{TableReference, plan_err};
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility,
-};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 
+use super::catalog_list::scope_of;
+use super::unevaluated;
 use crate::catalog::not_attached;
-use crate::metadata::{TextMap, property_in_effect};
 use crate::open::{Source, Subject, suggests_file};
-use crate::plan::{HistoryTable, Relation, SessionEnv};
+use crate::plan::{HistoryTable, Relation, SessionEnv, points_of};
 use crate::storage::Properties;
-use crate::tables::{Cell, TABLES, VirtualTable};
+use crate::tables::{FUNCTIONS, TABLES, VirtualTable};
 
 pub(super) fn table_functions() -> impl Iterator<Item = (String, Arc<dyn TableFunctionImpl>)> {
-    TABLES
-        .iter()
+    (TABLES.iter().chain(&*FUNCTIONS))
         .map(|table| (format!("iceberg_{}", table.name), Arc::new(TableFunction { table }) as _))
 }
 
-pub(super) fn iceberg_property() -> ScalarUDF {
-    ScalarUDF::new_from_impl(IcebergProperty(Signature::user_defined(Volatility::Immutable)))
+pub(super) fn is_table_function(name: &str) -> bool {
+    TABLES.iter().chain(&*FUNCTIONS).any(|table| name.strip_prefix("iceberg_") == Some(table.name))
+}
+
+/// The parts of a dotted name, in which double quotes protect dots. `None` if it can only be a location.
+fn name_parts(text: &str) -> Option<Vec<String>> {
+    let (mut parts, mut is_quoted) = (vec![String::new()], false);
+    let mut rest = text.chars().peekable();
+    while let Some(next) = rest.next() {
+        match next {
+            '"' if !is_quoted || rest.next_if_eq(&'"').is_none() => is_quoted = !is_quoted,
+            '.' if !is_quoted => parts.push(String::new()),
+            '/' if !is_quoted => return None,
+            other => parts.last_mut()?.push(other),
+        }
+    }
+    (!is_quoted).then_some(parts)
 }
 
 /// The table that `text` means: a location, or `catalog.namespace.table`. With `may_look`, a path that
@@ -38,10 +48,9 @@ pub(super) fn source_of(
     env: &SessionEnv,
     may_look: bool,
 ) -> crate::error::Result<Source> {
-    if let Some((catalog, rest)) = text.split_once('.').filter(|_| !text.contains('/')) {
-        let (namespace, name) = rest.rsplit_once('.').unwrap_or(("", rest));
+    if let Some([catalog, namespace @ .., name]) = name_parts(text).as_deref() {
         if let Some(catalog) = env.catalogs.get(catalog) {
-            return Ok(Source::named(catalog, namespace, name));
+            return Ok(Source::named(catalog, &namespace.join("."), name));
         }
         let is_path =
             namespace.is_empty() || suggests_file(text) || (may_look && Path::new(text).exists());
@@ -52,6 +61,24 @@ pub(super) fn source_of(
     Source::at(text, Properties::default(), may_look)
 }
 
+/// The table that the session knows by this name: a registered one, or one of the default catalog.
+/// A catalog's own name, and a path that exists, come first.
+fn known_source(text: &str, state: &dyn Session, may_look: bool) -> Option<Source> {
+    let (scope, parts) = (scope_of(state)?, name_parts(text)?);
+    let is_in_catalog = parts.len() > 1 && scope.env.catalogs.get(&parts[0]).is_some();
+    if is_in_catalog || suggests_file(text) || (may_look && Path::new(text).exists()) {
+        return None;
+    }
+    let find = |parts: &[String]| match parts {
+        [name] => scope.source(&scope.defaults, name),
+        [schema, name] => scope.source(&(scope.defaults.0.clone(), schema.clone()), name),
+        [catalog, schema, name] => scope.names.get(&(catalog.clone(), schema.clone()), name),
+        _ => None,
+    };
+    find(&parts)
+        .or_else(|| find(&name_parts(&text.to_lowercase()).filter(|_| !text.contains('"'))?))
+}
+
 #[derive(Debug)]
 struct TableFunction {
     table: &'static VirtualTable,
@@ -59,85 +86,42 @@ struct TableFunction {
 
 impl TableFunctionImpl for TableFunction {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let text = match arguments.exprs() {
-            [Expr::Literal(value, _)] => value.try_as_str().flatten(),
-            _ => None,
-        };
-        let Some(text) = text else {
+        let (state, table) = (arguments.session(), self.table);
+        let Some(text) =
+            arguments.exprs().first().and_then(|first| first.as_literal()?.try_as_str()?)
+        else {
             return plan_err!(
-                "iceberg_{} takes one string: a table's folder, a metadata file, or catalog.namespace.table",
-                self.table.name
+                "iceberg_{} takes one string first: a table's folder, a metadata file, or catalog.namespace.table",
+                table.name
             );
         };
-        let env = SessionEnv::installed_in(arguments.session().config_options())?;
-        let source =
-            source_of(text, env, env.may_see_local_files(arguments.session().runtime_env()))?;
-        // DataFusion names every call of a function alike, and takes two subqueries that scan the same
-        // name for one. So the call is a view of a scan that has the argument in its name.
-        let name = TableReference::bare(format!("{source}${}", self.table.name));
-        let relation = Relation { table: self.table, subject: Subject::Table(source) };
-        let table = HistoryTable::new(relation, Arc::new(env.clone()));
-        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?;
-        Ok(Arc::new(ViewTable::new(scan.build()?, None)))
+        let env = SessionEnv::installed_in(state.config_options())?;
+        let may_look = env.may_see_local_files(state.runtime_env());
+        let source = known_source(text, state, may_look)
+            .map_or_else(|| source_of(text, env, may_look), Ok)?;
+        let points: Vec<Expr> = arguments.exprs()[1..].iter().map(unevaluated::unwrap).collect();
+        view_of(
+            Relation { table, subject: Subject::Table(source), points },
+            Arc::new(env.clone()),
+            state,
+        )
     }
 }
 
-/// The stored value, else Java's default, and NULL for a missing version.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct IcebergProperty(Signature);
-
-impl ScalarUDFImpl for IcebergProperty {
-    fn name(&self) -> &str {
-        "iceberg_property"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Utf8)
-    }
-
-    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        match types {
-            [DataType::Map(..) | DataType::Null, key] if key.is_string() || key.is_null() => {
-                Ok(vec![<Arc<TextMap>>::data_type(), DataType::Utf8])
-            }
-            _ => plan_err!(
-                "iceberg_property takes a map of properties and a key, as in iceberg_property(properties, 'gc.enabled')"
-            ),
-        }
-    }
-
-    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let arrays = ColumnarValue::values_to_arrays(&arguments.args)?;
-        let typed = || {
-            let (maps, wanted) =
-                (arrays.first()?.as_map_opt()?, arrays.get(1)?.as_string_opt::<i32>()?);
-            Some((
-                maps,
-                maps.keys().as_string_opt::<i32>()?,
-                maps.values().as_string_opt::<i32>()?,
-                wanted,
-            ))
-        };
-        let Some((maps, keys, values, wanted)) = typed() else {
-            return exec_err!("iceberg_property needs a map of strings and a string");
-        };
-        let in_effect = |(row, key): (usize, Option<&str>)| {
-            let key = key.filter(|_| maps.is_valid(row))?;
-            let mut entries =
-                maps.value_offsets()[row] as usize..maps.value_offsets()[row + 1] as usize;
-            let stored = entries
-                .find(|&entry| keys.value(entry) == key)
-                .filter(|&entry| values.is_valid(entry));
-            property_in_effect(stored.map(|entry| values.value(entry)), key)
-        };
-        let results: StringArray = wanted.iter().enumerate().map(in_effect).collect();
-        if arguments.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
-            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?));
-        }
-        Ok(ColumnarValue::Array(Arc::new(results)))
-    }
+/// DataFusion names every call of a function alike, and takes two subqueries that scan the same name
+/// for one. So a call is a view of a scan that has the arguments in its name.
+pub(super) fn view_of(
+    relation: Relation,
+    env: Arc<SessionEnv>,
+    state: &dyn Session,
+) -> Result<Arc<dyn TableProvider>> {
+    let points = points_of(relation.table, &relation.points, state)?;
+    let at: String = points.iter().map(|point| format!(" at {point}")).collect();
+    let name = TableReference::bare(format!("{}${}{at}", relation.subject, relation.table.name));
+    let scan = LogicalPlanBuilder::scan(
+        name,
+        provider_as_source(Arc::new(HistoryTable::new(relation, env))),
+        None,
+    )?;
+    Ok(Arc::new(ViewTable::new(scan.build()?, None)))
 }

@@ -10,9 +10,10 @@ use parking_lot::RwLock;
 
 use super::catalog_list::{CatalogList, unwrapped};
 use super::factory::{FILE_TYPE, Factory};
-use super::functions::{iceberg_property, table_functions};
+use super::functions::table_functions;
 use super::names::{Names, default_place};
 use super::planner::{NamePlanner, RESOLVE_FUNCTION, ResolveName};
+use super::property_function::iceberg_property;
 use super::registration::Registration;
 use crate::plan::{SessionEnv, ShareAndNarrowScans};
 

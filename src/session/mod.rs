@@ -11,11 +11,13 @@ mod inventing;
 mod mistakes;
 mod names;
 mod planner;
+mod property_function;
 mod registration;
 mod rewrite;
 mod schema;
 mod scope;
 mod settings;
+mod unevaluated;
 
 pub use builder::{IcebergHistoryBuilder, register};
 pub use handle::IcebergHistory;

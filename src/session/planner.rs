@@ -1,24 +1,32 @@
 //! Resolves a virtual table's name in a query, for the very session that plans it.
 //!
 //! A `RelationPlanner` is given the session's options and nothing else, but a table function is given
-//! the whole session. So the planner hands the name to a function of ours.
+//! the whole session. So the planner hands the name to a function of ours. It also sees to `AS OF`,
+//! which DataFusion parses in some dialects and then ignores.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion::catalog::empty::EmptyTable;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, TableReference, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
-use datafusion::sql::sqlparser::ast::{Ident, TableFactor};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableFactor, TableVersion,
+};
 
 use super::base_table::BaseTable;
 use super::catalog_list::scope_of;
+use super::functions::{is_table_function, view_of};
 use super::names::default_place;
+use super::unevaluated;
+use crate::open::Subject;
 use crate::plan::HistoryTable;
 use crate::tables::{self, LISTING};
 
@@ -35,65 +43,161 @@ impl RelationPlanner for NamePlanner {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
-        Ok(match plan(&relation, context)? {
-            Some(planned) => RelationPlanning::Planned(Box::new(planned)),
+        let TableFactor::Table { name, alias, args, partitions, version, .. } = &relation else {
+            return Ok(RelationPlanning::Original(Box::new(relation)));
+        };
+        let planned = match args {
+            _ if partitions.iter().any(|part| part.value == PLAN_AS_USUAL) => None,
+            Some(args) => plan_call(&name.to_string(), &args.args, version, context)?,
+            None => plan_name(&relation, name, version, context)?,
+        };
+        if planned.is_none()
+            && version.is_some()
+            && plan_as_usual(relation.clone(), context).is_ok_and(reads_history)
+        {
+            return plan_err!(
+                "AS OF cannot reach through {name}; put it on each Iceberg table inside"
+            );
+        }
+        Ok(match planned {
+            Some(plan) => {
+                RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone())))
+            }
             None => RelationPlanning::Original(Box::new(relation)),
         })
     }
 }
 
-fn plan(
+fn plan_name(
     relation: &TableFactor,
+    name: &ObjectName,
+    version: &Option<TableVersion>,
     context: &mut dyn RelationPlannerContext,
-) -> Result<Option<PlannedRelation>> {
-    let TableFactor::Table { name, alias, args: None, partitions, .. } = relation else {
-        return Ok(None);
-    };
+) -> Result<Option<LogicalPlan>> {
     let Ok(name) = context.object_name_to_table_reference(name.clone()) else { return Ok(None) };
     let last = name.table().rsplit('$').next().unwrap_or_default();
-    if partitions.iter().any(|part| part.value == PLAN_AS_USUAL)
-        || (tables::find(last).is_none() && last != LISTING.name)
-        || is_taken(relation.clone(), context)
+    if (tables::find(last).is_none() && last != LISTING.name) || is_taken(relation.clone(), context)
     {
         return Ok(None);
     }
-    let provider = context.context_provider();
-    let (catalog, schema) = default_place(provider.options());
+    let (catalog, schema) = default_place(context.context_provider().options());
     let full = name.clone().resolve(&catalog, &schema);
-    let parts = [&*full.catalog, &*full.schema, &*full.table].map(lit).into();
-    let source = provider.get_table_function_source(RESOLVE_FUNCTION, parts)?;
+    let mut arguments: Vec<Expr> = [&*full.catalog, &*full.schema, &*full.table].map(lit).into();
+    arguments.extend(as_of(version, context)?);
+    let source =
+        context.context_provider().get_table_function_source(RESOLVE_FUNCTION, arguments)?;
     if source.schema().fields().is_empty() {
         return Ok(None);
     }
-    let scan = LogicalPlanBuilder::scan(name, source, None)?.build()?;
-    Ok(Some(PlannedRelation::new(scan, alias.clone())))
+    Ok(Some(LogicalPlanBuilder::scan(name, source, None)?.build()?))
+}
+
+/// Plans a call of one of our table functions that names a point.
+fn plan_call(
+    name: &str,
+    written: &[FunctionArg],
+    version: &Option<TableVersion>,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<Option<LogicalPlan>> {
+    if !is_table_function(name) || (written.len() < 2 && version.is_none()) {
+        return Ok(None);
+    }
+    let mut arguments = Vec::new();
+    for argument in written {
+        let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else {
+            return plan_err!("{name} takes its arguments by position, without names");
+        };
+        let argument = context.sql_to_expr(argument.clone(), &DFSchema::empty())?;
+        arguments.push(if arguments.is_empty() { argument } else { unevaluated::wrap(argument) });
+    }
+    arguments.extend(as_of(version, context)?);
+    let source = context.context_provider().get_table_function_source(name, arguments)?;
+    Ok(Some(
+        LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?
+            .build()?,
+    ))
+}
+
+/// The point that `version` names, as an argument.
+fn as_of(
+    version: &Option<TableVersion>,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<Option<Expr>> {
+    let mut plan = |expr: &ast::Expr| context.sql_to_expr(expr.clone(), &DFSchema::empty());
+    let point = match version {
+        None => return Ok(None),
+        Some(TableVersion::VersionAsOf(id)) => plan(id)?,
+        Some(TableVersion::ForSystemTimeAsOf(time) | TableVersion::TimestampAsOf(time)) => {
+            cast(plan(time)?, DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())))
+        }
+        Some(other) => {
+            return plan_err!(
+                "{other} is not supported; give the point as a second argument, as in iceberg_files('table', point)"
+            );
+        }
+    };
+    Ok(Some(unevaluated::wrap(point)))
+}
+
+/// What DataFusion makes of the relation without this planner.
+fn plan_as_usual(
+    mut relation: TableFactor,
+    context: &mut dyn RelationPlannerContext,
+) -> Result<LogicalPlan> {
+    if let TableFactor::Table { alias, partitions, version, .. } = &mut relation {
+        (*alias, *partitions, *version) = (None, vec![Ident::new(PLAN_AS_USUAL)], None);
+    }
+    context.plan(relation)
+}
+
+fn reads_history(plan: LogicalPlan) -> bool {
+    let mut is_found = false;
+    let visit = |node: &LogicalPlan| {
+        if let LogicalPlan::TableScan(scan) = node {
+            is_found |= source_as_provider(&scan.source)
+                .is_ok_and(|provider| provider.is::<HistoryTable>())
+                || scan
+                    .source
+                    .get_logical_plan()
+                    .is_some_and(|view| reads_history(view.into_owned()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(visit).is_ok() && is_found
 }
 
 /// Whether the name is that of a CTE, or of a table of the host's.
-fn is_taken(mut relation: TableFactor, context: &mut dyn RelationPlannerContext) -> bool {
-    if let TableFactor::Table { alias, partitions, .. } = &mut relation {
-        (*alias, *partitions) = (None, vec![Ident::new(PLAN_AS_USUAL)]);
-    }
-    match context.plan(relation) {
+fn is_taken(relation: TableFactor, context: &mut dyn RelationPlannerContext) -> bool {
+    match plan_as_usual(relation, context) {
         Ok(LogicalPlan::TableScan(scan)) => !source_as_provider(&scan.source)
             .is_ok_and(|provider| provider.is::<HistoryTable>() || provider.is::<BaseTable>()),
         planned => planned.is_ok(),
     }
 }
 
-/// Takes a catalog, a schema and a table's name. A table without columns says that they name no
+/// Takes a catalog, a schema, a table's name and perhaps a point. A table without columns says that they name no
 /// virtual table.
 #[derive(Debug)]
 pub(super) struct ResolveName;
 
 impl TableFunctionImpl for ResolveName {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        let state = arguments.session();
         let resolve = || {
             let part = |index: usize| arguments.exprs().get(index)?.as_literal()?.try_as_str()?;
-            let scope = scope_of(arguments.session())?;
-            let relation = scope.relation(&(part(0)?.into(), part(1)?.into()), part(2)?)?;
-            Some(Arc::new(HistoryTable::new(relation, scope.env)) as Arc<dyn TableProvider>)
+            let scope = scope_of(state)?;
+            Some((scope.relation(&(part(0)?.into(), part(1)?.into()), part(2)?)?, scope.env))
         };
-        Ok(resolve().unwrap_or_else(|| Arc::new(EmptyTable::new(Arc::new(Schema::empty())))))
+        let Some((mut relation, env)) = resolve() else {
+            return Ok(Arc::new(EmptyTable::new(Arc::new(Schema::empty()))));
+        };
+        let Some(point) = arguments.exprs().get(3) else {
+            return Ok(Arc::new(HistoryTable::new(relation, env)));
+        };
+        if let Subject::Catalog(_) = relation.subject {
+            return plan_err!("all_tables takes no AS OF; filter on `timestamp`, or ask one table");
+        }
+        relation.points.push(unevaluated::unwrap(point));
+        view_of(relation, env, state)
     }
 }

@@ -66,12 +66,12 @@ impl Scope {
         if let Some(catalog) = self.env.catalogs.get(&place.0).filter(|_| place.1 == ALL_TABLES)
             && let Some(table) = tables::find(name).or((name == LISTING.name).then_some(&*LISTING))
         {
-            return Some(Relation { table, subject: Subject::Catalog(Arc::clone(catalog)) });
+            return Some(Relation::new(table, Subject::Catalog(Arc::clone(catalog))));
         }
         let (table, source) = match name.rsplit_once('$') {
             Some((owner, suffix)) => (tables::find(suffix)?, self.source(place, owner)?),
             None => (tables::find(name)?, self.owner(place)?),
         };
-        Some(Relation { table, subject: Subject::Table(source) })
+        Some(Relation::new(table, Subject::Table(source)))
     }
 }

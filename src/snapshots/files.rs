@@ -52,7 +52,7 @@ impl Files {
         self.entries.get(field).number(row)
     }
 
-    pub(super) fn path(&self, row: usize) -> Result<&str> {
+    pub(crate) fn path(&self, row: usize) -> Result<&str> {
         let bytes = self.entries.get(EntryFields::PATH).bytes(row).unwrap_or_default();
         str::from_utf8(bytes).map_err(|_| Fault::Corrupt("a path is not UTF-8".into()).into())
     }

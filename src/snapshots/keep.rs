@@ -8,6 +8,8 @@ pub(crate) struct Keep {
     /// The refs for which expiry would keep it, ascending, as indexes into the sorted refs.
     pub(crate) refs: Vec<u32>,
     pub(crate) in_current: bool,
+    /// The snapshot that the query names needs it.
+    pub(crate) in_chosen: bool,
     /// Expiry would not delete it, be that for a ref or for a young snapshot that has none.
     pub(crate) survives: bool,
 }
@@ -55,6 +57,7 @@ impl Keeps {
         let both = Keep {
             refs,
             in_current: first.in_current || second.in_current,
+            in_chosen: first.in_chosen || second.in_chosen,
             survives: first.survives || second.survives,
         };
         let id = self.id_of(both);

@@ -23,27 +23,36 @@ pub(crate) type ListOf = (usize, Option<List>);
 impl ManifestScan {
     /// The indexes, in the current version, of those of `which` that may pass the query's filters.
     pub(crate) fn snapshots(&self, which: Snapshots) -> Result<Vec<usize>> {
+        if which == Snapshots::Current {
+            return self
+                .index_of(self.scan.chosen_snapshot.or(self.metadata().current_snapshot_id));
+        }
         let (snapshots, mut seen) = (&self.metadata().snapshots, HashSet::new());
-        let mut chosen: Vec<usize> = match (which, self.metadata().current_snapshot_id) {
-            (Snapshots::All, _) => {
-                (0..snapshots.len()).filter(|at| seen.insert(snapshots[*at].id)).collect()
-            }
-            (Snapshots::Current, None) => Vec::new(),
-            (Snapshots::Current, Some(id)) => {
-                let absent = || {
-                    let cause = format!(
-                        "its current snapshot {id} is not among its snapshots; open an earlier metadata file"
-                    );
-                    self.current.target.file.with_path(Error::invalid(cause))
-                };
-                vec![snapshots.iter().rposition(|snapshot| snapshot.id == id).ok_or_else(absent)?]
-            }
-        };
-        if let (Snapshots::All, Some(selection)) = (which, &self.scan.request.selection) {
+        let mut chosen: Vec<usize> =
+            (0..snapshots.len()).filter(|at| seen.insert(snapshots[*at].id)).collect();
+        if let Some(selection) = &self.scan.request.selection {
             let kept = selection.keep_snapshots(snapshots)?;
             chosen.retain(|at| kept[*at]);
         }
         Ok(chosen)
+    }
+
+    /// The index of the snapshot with this id or, given none, no index.
+    pub(crate) fn index_of(&self, id: Option<i64>) -> Result<Vec<usize>> {
+        let Some(id) = id else { return Ok(Vec::new()) };
+        let absent = || {
+            let cause = format!(
+                "its current snapshot {id} is not among its snapshots; open an earlier metadata file"
+            );
+            self.current.target.file.with_path(Error::invalid(cause))
+        };
+        Ok(vec![
+            self.metadata()
+                .snapshots
+                .iter()
+                .rposition(|snapshot| snapshot.id == id)
+                .ok_or_else(absent)?,
+        ])
     }
 
     /// The list of each of `snapshots`, in order.
@@ -76,8 +85,16 @@ impl ManifestScan {
         self: &Arc<Self>,
         which: Snapshots,
     ) -> Result<BoxStream<'static, Result<Listed>>> {
+        Ok(self.listed_by(self.snapshots(which)?))
+    }
+
+    /// The same for the snapshots at these indexes.
+    pub(crate) fn listed_by(
+        self: &Arc<Self>,
+        snapshots: Vec<usize>,
+    ) -> BoxStream<'static, Result<Listed>> {
         let scan = Arc::clone(self);
-        let listed = self.lists(self.snapshots(which)?).map(move |read| {
+        let listed = self.lists(snapshots).map(move |read| {
             let ((at, list), lease) = read?;
             let snapshot = &scan.metadata().snapshots[at];
             let list = list.ok_or_else(|| with_path(snapshot, Head::not_found(&scan)))?;
@@ -87,7 +104,7 @@ impl ManifestScan {
                 Ok(Listed { manifest: Arc::clone(&list[item]), snapshot_id, snapshot_index: at })
             }))
         });
-        Ok(listed.try_flatten().boxed())
+        listed.try_flatten().boxed()
     }
 
     /// Each manifest of `which` once, if it is of a wanted kind and may pass the query's filters.
@@ -132,10 +149,10 @@ impl ManifestScan {
     }
 
     /// Counts the manifest as listed and, if the answer is no, as skipped.
-    pub(super) fn may_keep_from(
+    pub(crate) fn may_keep_from(
         &self,
         manifest: &ManifestFile,
-        is_wanted: fn(&ManifestFile) -> bool,
+        is_wanted: impl Fn(&ManifestFile) -> bool,
     ) -> bool {
         let selection = self.scan.request.selection.as_ref();
         let may_keep = is_wanted(manifest)

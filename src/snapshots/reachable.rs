@@ -84,7 +84,7 @@ impl Reachable {
         .union(Fields::METADATA_LOG)
         .union(Fields::STATISTICS_FILES);
 
-    /// Reads every list. Without `with_expiry`, only `in_current` of each reason is true to the table.
+    /// Reads every list, or only those that a question about one snapshot needs. Without `with_expiry`, only `in_current` of each reason is true to the table.
     pub(crate) async fn read(scan: Arc<ManifestScan>, with_expiry: bool) -> Result<Self> {
         let (metadata, now_ms) = (Arc::clone(&scan.current.metadata), scan.env().now_ms);
         let is_heavy = metadata.size_in_memory > INLINE_BYTES;
@@ -92,17 +92,32 @@ impl Reachable {
             .env()
             .compute(is_heavy, move || replay(&metadata, with_expiry.then_some(now_ms)))
             .await?;
-        let (refs, by_snapshot) =
+        let (refs, mut by_snapshot) =
             replayed.map_err(|error| scan.current.target.file.with_path(error))?;
         // It fails if the current snapshot is not there, when nothing would be `in_current`.
-        scan.snapshots(Snapshots::Current)?;
+        scan.index_of(scan.metadata().current_snapshot_id)?;
+        let chosen = scan.scan.chosen_snapshot;
+        chosen
+            .and_then(|id| by_snapshot.get_mut(&id))
+            .into_iter()
+            .for_each(|keep| keep.in_chosen = true);
+        let snapshots = match chosen {
+            Some(_) if !with_expiry && !scan.scan.wants(&["in_current"]) => {
+                scan.index_of(chosen)?
+            }
+            Some(_) if !with_expiry => {
+                [scan.index_of(chosen)?, scan.index_of(scan.metadata().current_snapshot_id)?]
+                    .concat()
+            }
+            _ => scan.snapshots(Snapshots::All)?,
+        };
 
         let mut files = Gathered::default();
         let by_snapshot: HashMap<i64, KeepId> =
             by_snapshot.into_iter().map(|(id, keep)| (id, files.keeps.id_of(keep))).collect();
         files.add_versions_and_statistics(&scan, &by_snapshot);
         let (mut manifests, lease) = (Vec::new(), scan.env().lease());
-        let mut lists = scan.lists(scan.snapshots(Snapshots::All)?);
+        let mut lists = scan.lists(snapshots);
         while let Some(((snapshot_index, list), _)) = lists.try_next().await? {
             let snapshot = &scan.metadata().snapshots[snapshot_index];
             let keep = by_snapshot[&snapshot.id];
@@ -211,7 +226,12 @@ impl Gathered {
     ) {
         // Expiry deletes no metadata file, and only the statistics of the snapshots that it removes.
         let [untouched, current] = [false, true].map(|in_current| {
-            self.keeps.id_of(Keep { refs: Vec::new(), in_current, survives: true })
+            self.keeps.id_of(Keep {
+                refs: Vec::new(),
+                in_current,
+                in_chosen: in_current,
+                survives: true,
+            })
         });
         let (metadata, own) = (scan.metadata(), scan.current.target.metadata_location());
         if let Some(own) = &own {

@@ -17,6 +17,7 @@ const MAX_DECODERS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Snapshots {
+    /// The one that the query names, or else `main`'s.
     Current,
     /// All that the current version retains.
     All,

@@ -8,8 +8,8 @@ use futures::TryStreamExt;
 use super::Time;
 use super::declare::{Rows, Table, flatten};
 use crate::error::Result;
-use crate::metadata::{Metadata, Ref, TextMap};
-use crate::versions::{Loaded, Scan, Step, Version};
+use crate::metadata::{Fault, Metadata, Ref, TextMap};
+use crate::versions::{Scan, Step, Version};
 
 /// One change, and the commit that made it. It does not hold the versions that were compared.
 pub(super) struct Changed<T> {
@@ -24,11 +24,18 @@ pub(super) fn rows_of<T: Send + 'static>(
     compare: impl Fn(&Step) -> Result<Vec<T>> + Clone + Send + 'static,
 ) -> Rows<Changed<T>> {
     let env = scan.env.clone();
-    flatten(scan.steps().and_then(move |step| {
-        let (compare, env) = (compare.clone(), env.clone());
-        let is_heavy = step.from.iter().chain([&step.to]).any(Loaded::is_heavy);
-        async move { env.compute(is_heavy, move || Ok(framed(&step, compare(&step)?))).await? }
-    }))
+    let steps = match scan.request.newest_first {
+        Some(expected) => scan.steps_newest_first(expected),
+        None => scan.steps_oldest_first(),
+    };
+    flatten(
+        steps.and_then(move |step| {
+            let (compare, env) = (compare.clone(), env.clone());
+            async move {
+                env.compute(step.is_heavy(), move || Ok(framed(&step, compare(&step)?))).await?
+            }
+        }),
+    )
 }
 
 /// Lazily, since one expiry can make a million changes.
@@ -130,4 +137,16 @@ pub(super) fn ref_changes(before: Option<&Metadata>, after: &Metadata) -> Vec<Re
         }
     }
     changes
+}
+
+/// Reads something from both versions of a step, naming the file that fails.
+pub(super) fn both<T>(
+    step: &Step,
+    after: &Metadata,
+    read: impl Fn(&Metadata) -> Result<T, Fault>,
+) -> Result<(Option<T>, T)> {
+    let before = step.from.as_ref().and_then(|from| {
+        from.get(|metadata| read(metadata).map_err(|fault| from.version.with_path(fault)))
+    });
+    Ok((before.transpose()?, read(after).map_err(|fault| step.to.version.with_path(fault))?))
 }

@@ -12,7 +12,7 @@ use super::cell::{Cell, Time};
 use crate::error::Result;
 use crate::metadata::Fields;
 use crate::open::Needs;
-use crate::versions::{Request, Scan, Version};
+use crate::versions::{Request, Scan, Travel, Version};
 
 /// A row holds its version alive, so rows that stand for whole versions go out in small batches.
 const VERSIONS_PER_BATCH: usize = 128;
@@ -78,6 +78,8 @@ pub(crate) struct VirtualTable {
     pub(crate) columns: Vec<ColumnInfo>,
     /// The values, as text, of the column whose role is `Kind`, if there is one, and what each needs of each version.
     pub(crate) kinds: &'static [(&'static str, Fields)],
+    pub(crate) travel: Travel,
+    is_newest_first: bool,
     needs: Needs,
     run: Runner,
 }
@@ -104,9 +106,21 @@ impl VirtualTable {
             shape: Shape::Manifests,
             columns,
             kinds: &[],
+            travel: Travel::ToVersion,
+            is_newest_first: false,
             needs,
             run: Box::new(run),
         }
+    }
+
+    /// Says what a point in the past means for this table, where that is not a version.
+    pub(super) fn travelling(self, travel: Travel) -> Self {
+        Self { travel, ..self }
+    }
+
+    /// For a table of changes whose rows always come newest first.
+    pub(super) fn newest_first(self) -> Self {
+        Self { is_newest_first: true, ..self }
     }
 
     pub(crate) fn request(&self, projection: &[usize], kinds: Vec<&'static str>) -> Request {
@@ -126,12 +140,14 @@ impl VirtualTable {
             needs,
             columns: columns.map(|column| column.name).collect(),
             kinds,
+            travel: self.travel,
+            newest_first: self.is_newest_first.then_some(1),
             ..Request::default()
         }
     }
 
     pub(crate) fn run(
-        &self,
+        &'static self,
         scan: Arc<Scan>,
         projection: Vec<usize>,
         batch_size: usize,
@@ -141,7 +157,9 @@ impl VirtualTable {
         } else {
             batch_size
         };
-        (self.run)(scan, projection, batch_size)
+        once_ready(
+            async move { Ok((self.run)(scan.at_its_point().await?, projection, batch_size)) },
+        )
     }
 }
 
@@ -271,7 +289,17 @@ impl<R: Send + 'static> Table<R> {
             };
             rows(scan).ready_chunks(batch_size.max(1)).map(build).boxed()
         };
-        VirtualTable { name, meaning, shape, columns, kinds, needs, run: Box::new(run) }
+        VirtualTable {
+            name,
+            meaning,
+            shape,
+            columns,
+            kinds,
+            travel: Travel::ToVersion,
+            is_newest_first: false,
+            needs,
+            run: Box::new(run),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::declare::{Role, Rows, Shape, Table, VirtualTable, once_ready};
 use crate::error::Result;
 use crate::manifest::{FieldSummary, ValueType};
 use crate::snapshots::{Listed, ManifestScan, Snapshots};
-use crate::versions::Scan;
+use crate::versions::{Scan, Travel};
 
 struct Row {
     listed: Listed,
@@ -42,7 +42,8 @@ pub(super) fn tables() -> [VirtualTable; 2] {
         columns(Table::new("manifests", current, Shape::Manifests, |scan| {
             rows(scan, Snapshots::Current)
         }))
-        .finish(),
+        .finish()
+        .travelling(Travel::ToSnapshot),
         columns(Table::new("all_manifests", all, Shape::Manifests, |scan| {
             rows(scan, Snapshots::All)
         }))

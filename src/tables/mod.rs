@@ -6,6 +6,7 @@ mod biglake_log;
 mod cell;
 mod changes;
 mod commits;
+mod compare;
 mod declare;
 mod files;
 mod history;
@@ -27,6 +28,7 @@ mod ref_storage;
 mod reference_page;
 mod refs;
 mod snapshots;
+mod summary;
 mod table_info;
 mod table_properties_log;
 mod versions;
@@ -63,6 +65,10 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
 
 /// `all_tables.tables`, which no single table has.
 pub(crate) static LISTING: LazyLock<VirtualTable> = LazyLock::new(listing::table);
+
+/// Those that exist only as table functions.
+pub(crate) static FUNCTIONS: LazyLock<[VirtualTable; 0]> =
+    LazyLock::new(|| []);
 
 pub(crate) fn find(name: &str) -> Option<&'static VirtualTable> {
     TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name))

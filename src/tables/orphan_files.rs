@@ -7,7 +7,7 @@ use futures::StreamExt;
 use super::Time;
 use super::declare::{Rows, Shape, Table, VirtualTable, once_ready};
 use crate::snapshots::{Damage, ManifestScan, Orphan, Reachable, find_orphans};
-use crate::versions::Scan;
+use crate::versions::{Scan, Travel};
 
 pub(super) fn table() -> VirtualTable {
     let meaning = "The files in the table's folder that it does not need, and that are older than `iceberg.orphan_age_ms`.";
@@ -22,6 +22,7 @@ pub(super) fn table() -> VirtualTable {
             |r| r.is_metadata_file,
         )
         .finish()
+        .travelling(Travel::Never("every file written since would seem an orphan"))
 }
 
 fn rows(scan: Arc<Scan>) -> Rows<Orphan> {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::manifest::EntryFields;
 use crate::metadata::TextMap;
 use crate::snapshots::{Files, ManifestScan, Partition, Snapshots};
-use crate::versions::Scan;
+use crate::versions::{Scan, Travel};
 
 const FIELDS: EntryFields = EntryFields::PARTITION
     .union(EntryFields::SNAPSHOT_ID)
@@ -92,6 +92,7 @@ pub(super) fn table() -> VirtualTable {
             r.totals.newest.time_and_snapshot.map(|(_, id)| id)
         })
         .finish()
+        .travelling(Travel::ToSnapshot)
 }
 
 fn rows(scan: Arc<Scan>) -> Rows<Row> {

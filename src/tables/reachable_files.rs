@@ -11,7 +11,7 @@ use crate::runtime::Lease;
 use crate::snapshots::{
     Damage, FileKind, Keep, ManifestScan, NeededFile, Parts, Reachable, stored_sizes,
 };
-use crate::versions::Scan;
+use crate::versions::{Scan, Travel};
 
 const KINDS: [(&str, Fields); FileKind::NAMES.len()] = {
     let (mut kinds, mut at) = ([("", Fields::empty()); FileKind::NAMES.len()], 0);
@@ -52,6 +52,7 @@ pub(super) fn table() -> VirtualTable {
         .column("missing", "The store says that it does not exist. The store is asked only if this or the next is selected.", |r| r.stored_bytes.is_none())
         .nullable("stored_bytes", "Its size in the store.", |r| r.stored_bytes.map(u64::cast_signed))
         .finish_with_kinds(&KINDS)
+.travelling(Travel::ToSnapshot)
 }
 
 fn rows(scan: Arc<Scan>) -> Rows<Row> {
@@ -84,7 +85,10 @@ async fn next_rows(parts: &mut Parts, is_first: bool) -> Result<Option<Rows<Row>
     };
     let Some((mut files, lease)) = part else { return Ok(None) };
     files.splice(..0, std::mem::take(&mut parts.reachable.metadata_files));
-    files.retain(|file| is_wanted(&file.kind));
+    let is_whole_table = manifests.scan.chosen_snapshot.is_none();
+    files.retain(|file| {
+        is_wanted(&file.kind) && (is_whole_table || parts.reachable.keeps.get(file.keep).in_chosen)
+    });
 
     let (files, mut sizes) = (Arc::new(files), Vec::new());
     if manifests.scan.wants(&OF_THE_STORE) {

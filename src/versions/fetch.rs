@@ -5,10 +5,10 @@ use std::sync::Arc;
 use futures::stream::{BoxStream, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::version::Version;
+use super::version::{Loaded, Version};
 use crate::error::{ErrorKind, Result};
 use crate::metadata::{Fields, Metadata};
-use crate::open::{Current, Name, OpenTable, ReadRange, Reader};
+use crate::open::{Current, File, Name, OpenTable, ReadRange, Reader};
 use crate::runtime::{CacheKey, INLINE_BYTES, Lease, Priority, ReadAhead, ScanEnv};
 use crate::storage::{Body, Object, file_name};
 
@@ -18,6 +18,15 @@ pub(super) enum Outcome {
     Found(Arc<Metadata>),
     /// Why it is missing.
     Missing(&'static str),
+}
+
+/// A version's file and what was read of it, or why it is missing.
+type Search = Result<(Object, File), &'static str>;
+
+impl From<Search> for Outcome {
+    fn from(search: Search) -> Self {
+        search.map_or_else(Self::Missing, |(_, file)| Self::Found(Arc::new(file.metadata)))
+    }
 }
 
 /// Fetches one set of fields from any version of an open table.
@@ -126,6 +135,36 @@ impl Fetcher {
         Ok(None)
     }
 
+    /// The inner error says why the version is missing.
+    pub(super) async fn fetch_one(
+        self: &Arc<Self>,
+        version: Version,
+    ) -> Result<Result<Loaded, &'static str>> {
+        Ok(match self.fetch_all(vec![version], self.env.priority.clone()).try_next().await? {
+            Some(((version, Outcome::Found(metadata)), lease)) => {
+                self.env.metrics.versions_read.add(1);
+                Ok(Loaded { version, metadata: Some(metadata), lease: Some(lease) })
+            }
+            Some(((_, Outcome::Missing(reason)), _)) => Err(reason),
+            None => Err(NOT_FOUND),
+        })
+    }
+
+    /// The table as it was when an old version was current, or why that version is missing.
+    pub(super) async fn open(
+        &self,
+        version: &Version,
+    ) -> Result<Result<Arc<OpenTable>, &'static str>> {
+        let (lease, wanted) = (self.env.lease_needed_now(), self.wanted | Fields::FORMAT_VERSION);
+        let reader = Reader { env: &self.env, lease: &lease, wanted, prove_end: true };
+        Ok(match self.find(version, reader).await? {
+            Ok((object, file)) => {
+                Ok(self.table.in_the_past(&self.current.target, object, file, lease)?)
+            }
+            Err(reason) => Err(reason),
+        })
+    }
+
     /// The folder in which the current file lies.
     pub(super) fn folder(&self) -> Object {
         let current = &self.current.target.file;
@@ -136,7 +175,7 @@ impl Fetcher {
     pub(super) async fn time_of_unlogged(&self, file: &str, lease: &Lease) -> Result<Option<i64>> {
         let reader = Reader { env: &self.env, lease, wanted: self.wanted, prove_end: false };
         let outcome = self.try_file(&self.folder().join(file_name(file)), None, reader).await;
-        Ok(match self.unless_damaged(outcome)? {
+        Ok(match self.unless_damaged(outcome.map(Outcome::from))? {
             Outcome::Found(metadata) => Some(metadata.last_updated_ms),
             Outcome::Missing(_) => None,
         })
@@ -199,7 +238,7 @@ impl Fetcher {
         let mut reader = Reader { env: &self.env, lease, wanted: self.wanted, prove_end: false };
         let will_read_again = self.table.demand.scans > 1 || self.env.options.all_history;
         let Some(cache) = self.env.cache(will_read_again) else {
-            return self.find(version, reader).await;
+            return self.find(version, reader).await.map(Outcome::from);
         };
         // A name is not enough: a Hadoop table that is dropped and made again reuses its names.
         let (folder, Version { file, timestamp_ms, .. }) = (self.folder(), version);
@@ -215,7 +254,7 @@ impl Fetcher {
             // Two queries that alternate would otherwise evict each other's fields for ever.
             reader.wanted |= known.asked - Fields::BULK;
         }
-        let outcome = self.find(version, reader).await?;
+        let outcome = Outcome::from(self.find(version, reader).await?);
         if let Outcome::Found(metadata) = &outcome
             && metadata.check(reader.wanted).is_ok()
         {
@@ -228,14 +267,14 @@ impl Fetcher {
         self.folder().join(file_name(&version.file))
     }
 
-    async fn find(&self, version: &Version, reader: Reader<'_>) -> Result<Outcome> {
+    async fn find(&self, version: &Version, reader: Reader<'_>) -> Result<Search> {
         let (beside, time) = (self.beside(version), Some(version.timestamp_ms));
         let first = match !file_name(&version.file).is_empty() && beside.is_addressable() {
             true => self.try_file(&beside, time, reader).await?,
-            false => Outcome::Missing(NOT_FOUND),
+            false => Err(NOT_FOUND),
         };
         // This runs within a read, so the fields that it may need must not wait for the budget.
-        if let Outcome::Missing(reason) = first
+        if let Err(reason) = first
             && let Some(recorded) = self
                 .table
                 .open_recorded(&version.file, &self.env.with_priority(Priority::default()))
@@ -243,13 +282,9 @@ impl Fetcher {
             && recorded.location.canonical() != beside.location.canonical()
         {
             if !recorded.is_addressable() {
-                return Ok(Outcome::Missing(if reason == NOT_FOUND {
-                    UNADDRESSABLE
-                } else {
-                    reason
-                }));
+                return Ok(Err(if reason == NOT_FOUND { UNADDRESSABLE } else { reason }));
             }
-            if let found @ Outcome::Found(_) = self.try_file(&recorded, time, reader).await? {
+            if let found @ Ok(_) = self.try_file(&recorded, time, reader).await? {
                 return Ok(found);
             }
         }
@@ -262,15 +297,15 @@ impl Fetcher {
         file: &Object,
         logged_ms: Option<i64>,
         reader: Reader<'_>,
-    ) -> Result<Outcome> {
+    ) -> Result<Search> {
         let current = &self.current.target.file.location;
         if file.location.key == current.key && file.location.root() == current.root() {
-            return Ok(Outcome::Missing(OVERWRITTEN));
+            return Ok(Err(OVERWRITTEN));
         }
         let range = *self.range.lock();
         let read = match reader.read(file, range).await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => {
-                return Ok(Outcome::Missing(NOT_FOUND));
+                return Ok(Err(NOT_FOUND));
             }
             read => read.map_err(|error| file.with_path(error))?,
         };
@@ -279,12 +314,12 @@ impl Fetcher {
             .map_err(|fault| file.with_path(fault.into()))?;
         let uuids = self.table_uuid.as_deref().zip(read.metadata.table_uuid.as_deref());
         if uuids.is_some_and(|(ours, its)| !ours.eq_ignore_ascii_case(its)) {
-            return Ok(Outcome::Missing("belongs to another table"));
+            return Ok(Err("belongs to another table"));
         }
         if Name::of_file(file.location.name()).is_some_and(Name::is_taken_by_commit)
             && logged_ms.is_some_and(|logged| logged != read.metadata.last_updated_ms)
         {
-            return Ok(Outcome::Missing(OVERWRITTEN));
+            return Ok(Err(OVERWRITTEN));
         }
         // Never switch to whole-file reads because of one file: nothing would switch back.
         if read.fell_short
@@ -293,7 +328,7 @@ impl Fetcher {
         {
             *self.range.lock() = better;
         }
-        Ok(Outcome::Found(Arc::new(read.metadata)))
+        Ok(Ok((file.clone(), read)))
     }
 }
 

@@ -4,6 +4,9 @@
 
 mod fetch;
 mod log;
+mod newest_first;
+mod past;
+mod point;
 mod request;
 mod scan;
 mod steps;
@@ -11,6 +14,7 @@ mod truncation;
 mod unlogged;
 mod version;
 
+pub(crate) use point::{Point, Travel};
 pub(crate) use request::{Horizon, Request, Selection};
 pub(crate) use scan::Scan;
 pub(crate) use steps::Step;

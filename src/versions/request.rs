@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::point::{Point, Travel};
 use super::truncation::TruncatedTables;
 use super::version::Version;
 use crate::error::Result;
@@ -20,12 +21,21 @@ pub(crate) struct Request {
     pub(crate) data_file_fields: Option<Vec<String>>,
     /// A small `LIMIT` is likely met by the first files, so reading far ahead would be wasted.
     pub(crate) wants_few_rows: bool,
+    /// The points in the past that the query names, and what they mean for its table.
+    pub(crate) points: Vec<Point>,
+    pub(crate) travel: Travel,
+    /// Changes are to come newest first, and about this many versions may be enough.
+    pub(crate) newest_first: Option<usize>,
     pub(crate) selection: Option<Arc<dyn Selection>>,
     /// Where a scan of a whole catalog gathers the tables whose history is too short for its filter.
     pub(crate) truncated_tables: Option<Arc<TruncatedTables>>,
 }
 
 impl Request {
+    pub(crate) fn needs_of_present(&self) -> Needs {
+        self.travel.needs_of_present(self.needs, &self.points)
+    }
+
     pub(crate) fn is_of_whole_catalog(&self) -> bool {
         self.truncated_tables.is_some()
     }

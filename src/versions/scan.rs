@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::fetch::{Fetcher, Outcome};
 use super::log::Walk;
-use super::request::Request;
+use super::request::{Horizon, Request};
 use super::truncation::{has_predecessors, warn_if_truncated};
 use super::unlogged::Unlogged;
 use super::version::{Loaded, Version};
@@ -25,6 +25,8 @@ pub(crate) struct Scan {
     pub(crate) table: Arc<OpenTable>,
     pub(crate) request: Arc<Request>,
     pub(crate) env: ScanEnv,
+    /// The snapshot that the query names, in place of `main`'s.
+    pub(crate) chosen_snapshot: Option<i64>,
     warming: Mutex<Vec<SpawnedTask<()>>>,
 }
 
@@ -37,7 +39,16 @@ pub(super) struct Listed {
 
 impl Scan {
     pub(crate) fn new(table: Arc<OpenTable>, request: Arc<Request>, env: ScanEnv) -> Arc<Self> {
-        Arc::new(Self { table, request, env, warming: Mutex::default() })
+        Self::of_snapshot(table, request, env, None)
+    }
+
+    pub(super) fn of_snapshot(
+        table: Arc<OpenTable>,
+        request: Arc<Request>,
+        env: ScanEnv,
+        chosen_snapshot: Option<i64>,
+    ) -> Arc<Self> {
+        Arc::new(Self { table, request, env, chosen_snapshot, warming: Mutex::default() })
     }
 
     pub(crate) fn wants(&self, columns: &[&str]) -> bool {
@@ -62,13 +73,9 @@ impl Scan {
         let fetcher = Fetcher::new(&self.table, &current, needs.each, &self.env);
         let links = fetcher.for_fields(Fields::METADATA_LOG);
         let walk = if self.env.options.all_history {
-            let unlogged = Unlogged::new(fetcher.for_fields(Fields::empty()));
             let horizon =
                 selection.as_ref().map(|selection| selection.horizon()).unwrap_or_default();
-            let mut walk = Walk::start(&current, Some(&unlogged)).await?;
-            walk.follow(&links, &unlogged, horizon, |found| self.warm_cache(&fetcher, found))
-                .await?;
-            walk
+            self.walk_all(horizon, |found| self.warm_cache(&fetcher, found)).await?
         } else {
             Walk::start(&current, None).await?
         };
@@ -81,6 +88,21 @@ impl Scan {
             warn_if_truncated(&links, &versions, truncated_tables.as_deref()).await;
         }
         Ok(Listed { versions, kept, fetcher })
+    }
+
+    /// Follows logs and names as far as `horizon`. `found` sees the versions of each log.
+    pub(super) async fn walk_all(
+        &self,
+        horizon: Horizon,
+        found: impl FnMut(&[Version]),
+    ) -> Result<Walk> {
+        let current =
+            self.table.current(Fields::METADATA_LOG | Fields::TABLE_UUID, &self.env).await?;
+        let links = Fetcher::new(&self.table, &current, Fields::METADATA_LOG, &self.env);
+        let unlogged = Unlogged::new(links.for_fields(Fields::empty()));
+        let mut walk = Walk::start(&current, Some(&unlogged)).await?;
+        walk.follow(&links, &unlogged, horizon, found).await?;
+        Ok(walk)
     }
 
     /// Tells of the commits before each kept version that are not listed, and so have no row.
@@ -115,6 +137,7 @@ impl Scan {
         let each = self.request.needs.each;
         let is_small = !each.is_empty() && !each.intersects(Fields::BULK | Fields::SCHEMAS);
         if !is_small
+            || self.request.newest_first.is_some()
             || found.first().is_none_or(|newest| newest.position < -MAX_WARMED)
             || self.request.selection.as_ref().is_some_and(|s| s.is_limited())
         {
@@ -148,7 +171,7 @@ impl Scan {
         futures::stream::once(stream).try_flatten().boxed()
     }
 
-    async fn fetcher(&self, fields: Fields) -> Result<Arc<Fetcher>> {
+    pub(super) async fn fetcher(&self, fields: Fields) -> Result<Arc<Fetcher>> {
         let current = self.table.current(Fields::TABLE_UUID, &self.env).await?;
         Ok(Fetcher::new(&self.table, &current, fields, &self.env))
     }

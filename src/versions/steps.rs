@@ -22,6 +22,11 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// Whether comparing the two could hold up other tasks.
+    pub(crate) fn is_heavy(&self) -> bool {
+        self.from.iter().chain([&self.to]).any(Loaded::is_heavy)
+    }
+
     pub(crate) fn before(&self) -> Option<&Metadata> {
         self.from.as_ref()?.metadata.as_deref()
     }
@@ -42,7 +47,7 @@ struct Stepper {
 impl Scan {
     /// One step for each kept version, missing ones too. What a step says does not depend on
     /// which other versions are kept.
-    pub(crate) fn steps(self: &Arc<Self>) -> BoxStream<'static, Result<Step>> {
+    pub(crate) fn steps_oldest_first(self: &Arc<Self>) -> BoxStream<'static, Result<Step>> {
         let scan = Arc::clone(self);
         let stream = async move {
             let listed = scan.list().await?;

@@ -208,11 +208,12 @@ pub(super) fn file_columns() -> Vec<FileColumn> {
     data_file_columns().into_iter().chain([metrics_column()]).collect()
 }
 
+fn repeated<T: Cell + Clone>(value: Option<T>, files: &Files) -> Result<ArrayRef> {
+    Ok(T::array(std::iter::repeat_n(value, files.len()))?)
+}
+
 pub(super) fn change_columns() -> Vec<FileColumn> {
     use FileColumn as C;
-    fn repeated<T: Cell + Clone>(value: Option<T>, files: &Files) -> Result<ArrayRef> {
-        Ok(T::array(std::iter::repeat_n(value, files.len()))?)
-    }
     let of_change = [
         C::new("committed_at", "The snapshot's time.", F::empty(), |files| {
             repeated(files.snapshot().map(|snapshot| Time(snapshot.timestamp_ms)), files)
@@ -234,11 +235,22 @@ pub(super) fn change_columns() -> Vec<FileColumn> {
         })
         .required(),
     ];
+    of_change.into_iter().chain(changed_file_columns()).collect()
+}
+
+/// For files that were all `added`, or all `removed`.
+pub(super) fn diff_columns(change: &'static str) -> Vec<FileColumn> {
+    let meaning = "`added` if only `to` has the file, `removed` if only `from` has it.";
+    let change =
+        FileColumn::new("change", meaning, F::empty(), move |files| repeated(Some(change), files));
+    [change.required()].into_iter().chain(changed_file_columns()).collect()
+}
+
+fn changed_file_columns() -> impl Iterator<Item = FileColumn> {
     let shown = "content file_path file_format spec_id partition record_count file_size_in_bytes referenced_data_file";
-    let of_file = data_file_columns()
+    data_file_columns()
         .into_iter()
-        .filter(|column| shown.split(' ').any(|name| name == column.name));
-    of_change.into_iter().chain(of_file).collect()
+        .filter(|column| shown.split(' ').any(|name| name == column.name))
 }
 
 /// `used` names the only fields of `data_file` that the query reads, if that is known.

@@ -17,7 +17,7 @@ use super::declare::{Columns, Rows, VirtualTable, once_ready};
 use crate::error::Result;
 use crate::manifest::{EntryFields, ManifestFile};
 use crate::snapshots::{Files, Listed, ManifestScan, Snapshots};
-use crate::versions::Scan;
+use crate::versions::{Scan, Travel};
 
 /// Which entries a table has.
 #[derive(Clone, Copy)]
@@ -52,6 +52,7 @@ pub(super) fn tables() -> [VirtualTable; 8] {
             let all = declared(scan.request.data_file_fields.as_deref());
             batches(scan, choice, projection.iter().map(|at| all[*at].clone()).collect(), batch_size)
         })
+        .travelling(if choice.snapshots == Current { Travel::ToSnapshot } else { Travel::ToVersion })
     })
 }
 

@@ -1,15 +1,13 @@
 //! `commits`: one row a snapshot, with who wrote it and what it changed.
 
-mod summary;
-
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use self::summary::Summary;
 use super::Time;
 use super::declare::{Role, Rows, Shape, Table, VirtualTable, once_ready};
+use super::summary::Summary;
 use crate::error::Result;
 use crate::metadata::{Fields, Metadata, RefKind, Snapshot};
 use crate::runtime::INLINE_BYTES;
