@@ -5,6 +5,8 @@ mod biglake_checks;
 mod biglake_log;
 mod cell;
 mod changes;
+mod column_changes;
+mod columns;
 mod commits;
 mod compare;
 mod declare;
@@ -51,6 +53,8 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
         property_changes::table(),
         ref_changes::table(),
         metadata_changes::table(),
+        columns::table(),
+        column_changes::table(),
         ref_ages::table(),
         hudi_timeline::table(),
         biglake_checks::table(),

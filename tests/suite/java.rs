@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Db, shared};
 
-const NAMES: [&str; 9] =
+pub const NAMES: [&str; 9] =
     ["branches", "deleted", "gzip", "multi", "props", "replaced", "rollback", "trimmed", "v1"];
 
-fn expected(table: &Path, name: &str) -> Vec<Value> {
+pub fn expected(table: &Path, name: &str) -> Vec<Value> {
     let text = std::fs::read_to_string(table.join(format!("expected/{name}.jsonl"))).unwrap();
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

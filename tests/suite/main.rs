@@ -2,6 +2,7 @@
 //! Tables that a test builds are constructed; `java`, `corpus` and parts of `hudi` read real ones.
 
 mod all_tables;
+mod columns;
 mod commits;
 mod corpus;
 mod corpus_manifests;
@@ -23,6 +24,7 @@ mod manifest_filters;
 mod manifests;
 mod odd_files;
 mod orphans;
+mod past;
 mod policy;
 mod reachability;
 mod read_ahead;

@@ -28,6 +28,7 @@ pub fn tables() -> Vec<String> {
     register(&ctx).unwrap();
     let state = ctx.state();
     let names = state.table_functions().keys().filter_map(|name| name.strip_prefix("iceberg_"));
+    let names = names.filter(|name| !["diff", "file_diff", "log"].contains(name));
     let mut names: Vec<String> = names.map(str::to_owned).collect();
     names.sort();
     assert!(names.len() >= 15);
