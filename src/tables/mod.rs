@@ -72,8 +72,8 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
 pub(crate) static LISTING: LazyLock<VirtualTable> = LazyLock::new(listing::table);
 
 /// Those that exist only as table functions.
-pub(crate) static FUNCTIONS: LazyLock<[VirtualTable; 1]> =
-    LazyLock::new(|| [diff::table()]);
+pub(crate) static FUNCTIONS: LazyLock<[VirtualTable; 2]> =
+    LazyLock::new(|| [diff::table(), files::diff_table()]);
 
 pub(crate) fn find(name: &str) -> Option<&'static VirtualTable> {
     TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name))

@@ -7,6 +7,7 @@ mod commits;
 mod corpus;
 mod corpus_manifests;
 mod differential;
+mod diffs;
 mod embedding;
 mod faults;
 mod folders;

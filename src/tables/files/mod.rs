@@ -4,6 +4,7 @@ mod arrays;
 mod batches;
 mod changes;
 mod columns;
+mod diff;
 mod metrics;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use self::batches::{in_batches, make_columns};
 pub(super) use self::changes::table as changes_table;
 use self::columns::{FileColumn, entry_columns, file_columns};
+pub(super) use self::diff::table as diff_table;
 use super::declare::{Columns, Rows, VirtualTable, once_ready};
 use crate::error::Result;
 use crate::manifest::{EntryFields, ManifestFile};
