@@ -15,6 +15,7 @@ mod files;
 mod history;
 mod hudi_timeline;
 mod listing;
+mod log;
 mod manifests;
 mod metadata_changes;
 mod metadata_log_entries;
@@ -72,8 +73,8 @@ pub(crate) static TABLES: LazyLock<Vec<VirtualTable>> = LazyLock::new(|| {
 pub(crate) static LISTING: LazyLock<VirtualTable> = LazyLock::new(listing::table);
 
 /// Those that exist only as table functions.
-pub(crate) static FUNCTIONS: LazyLock<[VirtualTable; 2]> =
-    LazyLock::new(|| [diff::table(), files::diff_table()]);
+pub(crate) static FUNCTIONS: LazyLock<[VirtualTable; 3]> =
+    LazyLock::new(|| [diff::table(), files::diff_table(), log::table()]);
 
 pub(crate) fn find(name: &str) -> Option<&'static VirtualTable> {
     TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name))

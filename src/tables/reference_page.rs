@@ -2,7 +2,7 @@
 
 use datafusion::arrow::datatypes::DataType;
 
-use super::{LISTING, Shape, TABLES, VirtualTable};
+use super::{FUNCTIONS, LISTING, Shape, TABLES, VirtualTable};
 
 const PREAMBLE: &str = "\
 # Tables and columns
@@ -68,6 +68,8 @@ fn reference_page_is_current() {
     let page: String = [PREAMBLE.to_owned()]
         .into_iter()
         .chain(TABLES.iter().chain([&*LISTING]).map(section))
+        .chain(["\n# Functions only\n\n[past.md](past.md) explains their arguments.\n".to_owned()])
+        .chain(FUNCTIONS.iter().map(|table| section(table).replacen("## ", "## iceberg_", 1)))
         .collect();
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tables.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -23,6 +23,7 @@ mod limits;
 mod lost_tables;
 mod manifest_filters;
 mod manifests;
+mod newest_first;
 mod odd_files;
 mod orphans;
 mod past;
