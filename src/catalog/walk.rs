@@ -1,6 +1,7 @@
 //! Lists a catalog's namespaces and tables.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::stream::{FuturesUnordered, StreamExt};
 
@@ -104,6 +105,21 @@ impl Attached {
         }
         *self.names.lock() = names;
         errors
+    }
+
+    /// Asks for the namespaces on the way to this dotted one, and for no tables.
+    pub(crate) async fn has_namespace(&self, env: &QueryEnv, wanted: &str) -> Result<bool> {
+        let is_found = AtomicBool::new(false);
+        let visit = |namespace: &[String]| {
+            let name = namespace.join(".");
+            is_found.fetch_or(name == wanted, Ordering::Relaxed);
+            Ok(Visit {
+                tables: false,
+                children: wanted.strip_prefix(&name).is_some_and(|rest| rest.starts_with('.')),
+            })
+        };
+        self.walk(env, visit).await?.into_iter().try_for_each(|(_, listed)| listed.map(drop))?;
+        Ok(is_found.into_inner())
     }
 
     pub(crate) fn known_namespaces(&self) -> Vec<String> {

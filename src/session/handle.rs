@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
+use datafusion::config::Dialect;
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
@@ -12,7 +13,7 @@ use super::catalog_list::scope_of;
 use super::inventing::Inventing;
 use super::registration::Registration;
 use super::schema::follow_catalogs;
-use super::{mistakes, rewrite, settings};
+use super::{mistakes, rewrite, settings, statements};
 use crate::catalog::Catalog;
 use crate::open::Source;
 use crate::plan::SessionEnv;
@@ -38,7 +39,8 @@ impl IcebergHistory {
     }
 
     /// Runs one statement as `SessionContext::sql` does, with what that cannot offer: names of four
-    /// or more parts (`prod.analytics.trades.refs`), and listings that include attached catalogs.
+    /// or more parts (`prod.analytics.trades.refs`), listings that include attached catalogs, `USE`,
+    /// `SHOW SCHEMAS`, `SHOW TABLES FROM`, and `DESCRIBE` of an Iceberg table.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         self.sql_with_options(sql, SQLOptions::new()).await
     }
@@ -55,7 +57,26 @@ impl IcebergHistory {
         self.run(statement, SQLOptions::new()).await
     }
 
-    async fn run(&self, mut statement: Statement, options: SQLOptions) -> Result<DataFrame> {
+    async fn run(&self, statement: Statement, options: SQLOptions) -> Result<DataFrame> {
+        let state = self.ctx.state();
+        let Some(restated) = statements::restate(&statement, &state).await? else {
+            return self.run_as_written(statement, options, None).await;
+        };
+        let mut last = self.ctx.read_empty()?;
+        for sql in &restated.statements {
+            let statement = state.sql_to_statement(sql, &Dialect::Generic)?;
+            last = self.run_as_written(statement, options, restated.catalog.as_deref()).await?;
+        }
+        Ok(last)
+    }
+
+    /// If the statement lists tables, `only_catalog` is the one that it asks about.
+    async fn run_as_written(
+        &self,
+        mut statement: Statement,
+        options: SQLOptions,
+        only_catalog: Option<&str>,
+    ) -> Result<DataFrame> {
         // DataFusion resets only its own settings.
         if let Statement::Reset(ResetStatement::Variable(variable)) = &statement
             && let Some(name) = rewrite::setting_name(variable)
@@ -68,7 +89,11 @@ impl IcebergHistory {
         if rewrite::lists_tables(&statement, &references) {
             let session = SessionEnv::installed_in(state.config_options())?;
             let env = session.for_query(state.runtime_env());
-            let listings = session.catalogs.all().map(|catalog| catalog.refresh_names(&env));
+            let listings = session
+                .catalogs
+                .all()
+                .filter(|catalog| only_catalog.is_none_or(|only| only == catalog.name));
+            let listings = listings.map(|catalog| catalog.refresh_names(&env));
             let failures = futures::future::join_all(listings).await;
             failures.into_iter().flatten().for_each(|error| env.emit(&Event::Skipped(error)));
         }

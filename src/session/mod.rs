@@ -17,6 +17,7 @@ mod rewrite;
 mod schema;
 mod scope;
 mod settings;
+mod statements;
 mod unevaluated;
 
 pub use builder::{IcebergHistoryBuilder, register};

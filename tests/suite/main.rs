@@ -35,6 +35,7 @@ mod released;
 mod rest;
 mod shell;
 mod spark;
+mod statements;
 mod support;
 mod truncation;
 mod walk;
