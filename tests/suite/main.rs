@@ -3,6 +3,7 @@
 
 mod all_tables;
 mod columns;
+mod commands;
 mod commits;
 mod corpus;
 mod corpus_manifests;

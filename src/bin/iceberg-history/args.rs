@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use datafusion::prelude::SessionContext;
 use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
 use datafusion_cli::pool_type::PoolType;
-use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::MaxRows;
 
-/// Ask an Apache Iceberg table what changed, and when.
-///
-/// Query <table>.table_properties_log, .refs, .property_changes, .metadata_changes and more in SQL.
+use crate::help;
+use crate::output::Format;
+
+/// Ask an Apache Iceberg table what changed, when, and by whom.
 #[derive(Debug, clap::Parser)]
-#[command(name = "iceberg-history", version, subcommand_precedence_over_arg = true)]
+#[command(name = "iceberg-history", version, subcommand_precedence_over_arg = true, after_help = help::after_flags())]
 pub struct Args {
     /// Name the table at a folder or a metadata file
     #[arg(long, value_name = "NAME=LOCATION", global = true)]
@@ -36,8 +36,20 @@ pub struct Args {
     pub rc: Option<Vec<PathBuf>>,
 
     /// The output format
-    #[arg(long, value_enum, default_value_t = PrintFormat::Automatic)]
-    pub format: PrintFormat,
+    #[arg(long, value_enum, default_value_t = Format::Automatic)]
+    pub format: Format,
+
+    /// Exit with 3 if a query returns rows, or log or diff finds a change; and with 1 if a table is skipped
+    #[arg(long, global = true)]
+    pub fail_on_rows: bool,
+
+    /// In JSON, write snapshot ids as strings, because jq and JavaScript round large numbers
+    #[arg(long, global = true)]
+    pub ids_as_strings: bool,
+
+    /// In a folder with no pointer to its current metadata file, take the one that seems newest
+    #[arg(long, global = true)]
+    pub guess_latest: bool,
 
     /// Print no banner, row counts or timings
     #[arg(short, long, global = true)]
@@ -87,17 +99,75 @@ pub struct Args {
     pub subcommand: Option<Subcommand>,
 }
 
+/// A command as it is typed inside the shell.
+#[derive(Debug, clap::Parser)]
+#[command(multicall = true)]
+pub struct InShell {
+    #[command(subcommand)]
+    pub subcommand: Subcommand,
+}
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
     /// Print a table's changes, newest first
     Log(LogArgs),
+    /// Print one page on a table, or on what a snapshot changed
+    Show {
+        #[command(flatten)]
+        table: TableArgs,
+        /// A time, a metadata file, a ref or a snapshot id; now if left out
+        #[arg(allow_negative_numbers = true)]
+        point: Option<String>,
+    },
+    /// Print the net change between two points: properties, columns, refs, files and rows
+    Diff {
+        #[command(flatten)]
+        table: TableArgs,
+        /// A time such as 2026-03-01, 'yesterday 08:00' or '2 days'; a metadata file; a ref; or a snapshot id
+        #[arg(allow_negative_numbers = true)]
+        from: String,
+        /// The same; now if left out
+        #[arg(allow_negative_numbers = true)]
+        to: Option<String>,
+    },
+    /// Print when each property and column took its present value
+    Blame(TableArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct TableArgs {
+    /// A folder, a metadata file, catalog.namespace.table, or a name given with --table
+    #[arg(value_name = "TABLE")]
+    pub subject: String,
+
+    /// Go back as far as metadata files survive, beyond the current file's log
+    #[arg(long)]
+    pub all: bool,
+
+    /// In a folder with no pointer to its current metadata file, take the one that seems newest
+    #[arg(long)]
+    pub guess_latest: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+    NdJson,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct LogArgs {
-    /// A folder, a metadata file, catalog.namespace.table, or a name given with --table
-    #[arg(value_name = "TABLE")]
-    pub subject: String,
+    #[command(flatten)]
+    pub table: TableArgs,
+
+    /// Only this many commits, each in full
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    pub max_count: Option<NonZeroUsize>,
+
+    /// Text, or one JSON object a commit
+    #[arg(long, value_enum)]
+    pub format: Option<LogFormat>,
 
     /// Only commits at or after this: a date, today or yesterday, with or without a time (UTC unless it has a zone), or an age such as '2 days'
     #[arg(long, value_name = "TIME")]
@@ -108,16 +178,8 @@ pub struct LogArgs {
     pub until: Option<String>,
 
     /// Only these kinds of change; gaps are always shown
-    #[arg(long, value_delimiter = ',', value_parser = ["property", "ref", "snapshot", "column", "partition_spec", "sort_order", "format_version", "location", "gap"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["property", "ref", "snapshot", "column", "partition_spec", "sort_order", "format_version", "location", "statistics", "other", "gap"])]
     pub kind: Vec<String>,
-
-    /// Go back as far as metadata files survive, beyond the current file's log
-    #[arg(long)]
-    pub all: bool,
-
-    /// In a folder with no pointer, take the file that seems newest
-    #[arg(long)]
-    pub guess_latest: bool,
 }
 
 fn size(text: &str) -> Result<usize, String> {

@@ -3,8 +3,9 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod args;
-mod cells;
-mod log;
+mod commands;
+mod complete;
+mod help;
 mod notices;
 mod output;
 mod repl;
@@ -12,6 +13,8 @@ mod script;
 mod secrets;
 mod session;
 mod shell;
+mod status;
+mod text;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -20,7 +23,7 @@ use clap::Parser;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 
-use self::args::{Args, Subcommand};
+use self::args::Args;
 use self::shell::{Flow, Shell};
 
 #[global_allocator]
@@ -28,24 +31,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() {
-    output::end_quietly_on_closed_pipe();
-    let succeeded = run(Args::parse()).await.unwrap_or_else(|error| {
+    let args = Args::parse();
+    status::start(args.fail_on_rows);
+    if let Err(error) = run(args).await {
         notices::error(&error);
-        false
-    });
-    // Returning would wait for threads that a cancelled query left blocked on a socket.
-    std::process::exit(i32::from(!succeeded));
+        status::failed();
+    }
+    status::exit()
 }
 
-/// Returns whether every statement succeeded.
-async fn run(args: Args) -> Result<bool> {
+async fn run(args: Args) -> Result<()> {
     if let Some(folder) = &args.data_path {
         std::env::set_current_dir(folder).map_err(|error| {
             exec_datafusion_err!("cannot use --data-path {}: {error}", folder.display())
         })?;
     }
-    let mut shell = Shell::new(&args)?;
+    let mut shell = Shell::new(&args).await?;
     let is_repl = args.command.is_empty() && args.file.is_empty() && args.subcommand.is_none();
+    notices::advise_flags(!is_repl);
     let default_rc = || {
         std::env::home_dir()
             .map(|home| home.join(".datafusionrc"))
@@ -54,20 +57,18 @@ async fn run(args: Args) -> Result<bool> {
     let rc: Vec<PathBuf> = args.rc.clone().unwrap_or_else(|| default_rc().into_iter().collect());
     for file in rc.iter().chain(&args.file) {
         if shell.run_file(file).await? == Flow::Quit {
-            return Ok(true);
+            return Ok(());
         }
     }
     for command in &args.command {
         if shell.run_script(command).await? == Flow::Quit {
-            return Ok(true);
+            return Ok(());
         }
     }
     match &args.subcommand {
-        Some(Subcommand::Log(log_args)) => log::run(&shell, log_args).await.map(|()| true),
-        None if !is_repl => Ok(true),
-        None if std::io::stdin().is_terminal() => {
-            repl::on_terminal(&mut shell).await.map(|()| true)
-        }
+        Some(command) => shell::without_panic(commands::run(&shell.session, command)).await,
+        None if !is_repl => Ok(()),
+        None if std::io::stdin().is_terminal() => repl::on_terminal(&mut shell).await,
         None => repl::on_pipe(&mut shell).await,
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
@@ -11,12 +12,32 @@ use datafusion_iceberg_history::{Event, IcebergHistory};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
-use crate::cells::printable;
+use crate::status;
+use crate::text::printable;
 
 /// A statement that takes longer shows its progress.
 const PATIENCE: Duration = Duration::from_millis(700);
 /// Warnings about missing versions name this many tables, and count the rest.
 const TABLES_NAMED: usize = 10;
+
+/// Whether the user has a command line to change, and no prompt to type `SET` at.
+static ADVISES_FLAGS: AtomicBool = AtomicBool::new(false);
+
+pub fn advise_flags(is_on_command_line: bool) {
+    ADVISES_FLAGS.store(is_on_command_line, Ordering::Relaxed);
+}
+
+/// The library's remedies are SQL. This gives the flag instead, where there is one to give.
+pub fn fitted(text: &str, is_from_command: bool) -> String {
+    let mut text = text.to_owned();
+    if is_from_command || ADVISES_FLAGS.load(Ordering::Relaxed) {
+        text = text.replace("SET iceberg.guess_latest = true", "pass --guess-latest");
+    }
+    if is_from_command {
+        text = text.replace("SET iceberg.history = 'all'", "--all");
+    }
+    text
+}
 
 pub fn say(text: &str) {
     // With stderr gone there is nobody to tell.
@@ -28,13 +49,17 @@ pub fn warning(text: &str) {
 }
 
 pub fn error(error: &DataFusionError) {
-    say(&format!("Error: {}", describe(error)));
+    say(&format!("Error: {}", fitted(&describe(error), false)));
+}
+
+/// The library's own error, if that is the cause.
+pub fn ours(error: &DataFusionError) -> Option<&datafusion_iceberg_history::Error> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+        .find_map(|cause| cause.downcast_ref())
 }
 
 pub fn describe(error: &DataFusionError) -> String {
-    let mut causes =
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    if let Some(ours) = causes.find(|cause| cause.is::<datafusion_iceberg_history::Error>()) {
+    if let Some(ours) = ours(error) {
         return printable(&ours.to_string(), &[]).into_owned();
     }
     match error.find_root() {
@@ -59,11 +84,14 @@ pub struct Notices {
     missing: Mutex<BTreeMap<String, Missing>>,
     truncations: Mutex<Vec<Event>>,
     others: Mutex<Vec<String>>,
+    /// The files that were guessed to be current. Each is told once.
+    guessed: Mutex<std::collections::HashSet<String>>,
 }
 
 /// A statement in progress. Dropping it clears the progress line and prints the warnings.
 pub struct Running {
     notices: Arc<Notices>,
+    is_command: bool,
     _reveal: SpawnedTask<()>,
 }
 
@@ -90,6 +118,11 @@ impl Notices {
                 }
             }
             Event::TruncatedHistory { .. } => self.truncations.lock().push(event.clone()),
+            Event::Guessed { file, .. } if !self.guessed.lock().insert(file.clone()) => {}
+            Event::Skipped(_) => {
+                status::left_out();
+                self.add(event.to_string());
+            }
             other => self.add(other.to_string()),
         }
     }
@@ -107,7 +140,7 @@ impl Notices {
         self.truncations.lock().pop()
     }
 
-    pub fn running(self: &Arc<Self>) -> Running {
+    pub fn running(self: &Arc<Self>, is_command: bool) -> Running {
         let style = ProgressStyle::with_template("{spinner} {elapsed} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_spinner());
         *self.progress.lock() = Some(
@@ -123,7 +156,7 @@ impl Notices {
                 bar.enable_steady_tick(Duration::from_millis(100));
             }
         });
-        Running { notices: Arc::clone(self), _reveal: reveal }
+        Running { notices: Arc::clone(self), is_command, _reveal: reveal }
     }
 
     /// Runs `print` with the progress line out of the way.
@@ -140,9 +173,9 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.notices.progress.lock().take().iter().for_each(ProgressBar::finish_and_clear);
         let others = std::mem::take(&mut *self.notices.others.lock());
-        others.iter().for_each(|text| warning(text));
+        others.iter().for_each(|text| warning(&fitted(text, self.is_command)));
         let truncations = std::mem::take(&mut *self.notices.truncations.lock());
-        truncations.iter().for_each(|event| warning(&event.to_string()));
+        truncations.iter().for_each(|event| warning(&fitted(&event.to_string(), self.is_command)));
         let missing = std::mem::take(&mut *self.notices.missing.lock());
         let (named, unnamed): (Vec<_>, Vec<_>) =
             missing.iter().partition(|(_, missing)| !missing.files.is_empty());

@@ -1,14 +1,14 @@
 //! Reads statements from standard input.
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion_cli::helper::CliHelper;
 use rustyline::Editor;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 
+use crate::complete::{Helper, Listings};
 use crate::script::{self, Splitter};
 use crate::shell::{Flow, Shell};
-use crate::{notices, secrets};
+use crate::{notices, secrets, status};
 
 const HISTORY_FILE: &str = ".iceberg_history";
 
@@ -16,20 +16,22 @@ pub async fn on_terminal(shell: &mut Shell) -> Result<()> {
     let failed = |error: ReadlineError| DataFusionError::External(Box::new(error));
     if !shell.options.quiet {
         notices::say(&format!(
-            "iceberg-history {}. \\d lists tables, \\? commands, \\q quits.",
+            "iceberg-history {}. Type help for commands, \\d for tables, exit to leave.",
             env!("CARGO_PKG_VERSION")
         ));
     }
     // The prompt goes to the terminal even when results are redirected.
-    let config = rustyline::Config::builder().behavior(rustyline::Behavior::PreferTerm).build();
-    let mut editor: Editor<CliHelper, DefaultHistory> =
-        Editor::with_config(config).map_err(failed)?;
+    let config = rustyline::Config::builder()
+        .behavior(rustyline::Behavior::PreferTerm)
+        .completion_type(rustyline::CompletionType::List)
+        .build();
+    let listings = Listings::default();
+    let mut editor: Editor<Helper, DefaultHistory> = Editor::with_config(config).map_err(failed)?;
     let history_file = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
     // The shell works without a history.
     editor.load_history(&history_file).ok();
     loop {
-        let dialect = shell.ctx.state().config_options().sql_parser.dialect;
-        editor.set_helper(Some(CliHelper::new(&dialect, shell.options.color)));
+        editor.set_helper(Some(Helper::new(shell, &listings)));
         let input = match editor.readline("> ") {
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,
@@ -37,7 +39,7 @@ pub async fn on_terminal(shell: &mut Shell) -> Result<()> {
             Err(error) => return Err(failed(error)),
         };
         for statement in script::split(&input) {
-            if !secrets::may_hold_secret(&statement, shell.ctx.state().config_options()) {
+            if !secrets::may_hold_secret(&statement, shell.session.ctx.state().config_options()) {
                 editor
                     .add_history_entry(&statement)
                     .and_then(|_| editor.append_history(&history_file))
@@ -59,9 +61,9 @@ pub async fn on_terminal(shell: &mut Shell) -> Result<()> {
     }
 }
 
-/// Goes on after a failure, as at a terminal, and returns whether there was none.
-pub async fn on_pipe(shell: &mut Shell) -> Result<bool> {
-    let (mut splitter, mut succeeded) = (Splitter::default(), true);
+/// Goes on after a failure, as at a terminal, but fails in the end.
+pub async fn on_pipe(shell: &mut Shell) -> Result<()> {
+    let mut splitter = Splitter::default();
     loop {
         let mut line = String::new();
         let at_end = std::io::stdin().read_line(&mut line)? == 0;
@@ -71,16 +73,16 @@ pub async fn on_pipe(shell: &mut Shell) -> Result<bool> {
         };
         for statement in statements {
             match shell.run(&statement).await {
-                Ok(Flow::Quit) => return Ok(succeeded),
+                Ok(Flow::Quit) => return Ok(()),
                 Ok(Flow::Continue) => {}
                 Err(error) => {
                     notices::error(&error);
-                    succeeded = false;
+                    status::failed();
                 }
             }
         }
         if at_end {
-            return Ok(succeeded);
+            return Ok(());
         }
     }
 }

@@ -21,7 +21,16 @@ use datafusion_cli::pool_type::PoolType;
 use datafusion_iceberg_history::IcebergHistory;
 
 use crate::args::Args;
-use crate::notices;
+use crate::notices::{self, Notices};
+use crate::output::Look;
+
+/// What statements and commands run in, and how their results look.
+pub struct Session {
+    pub ctx: SessionContext,
+    pub history: IcebergHistory,
+    pub notices: Arc<Notices>,
+    pub look: Look,
+}
 
 pub fn context(
     args: &Args,
@@ -89,6 +98,16 @@ pub fn history(ctx: &SessionContext, args: &Args) -> Result<IcebergHistory> {
         history.register_table(name, location)?;
     }
     Ok(history)
+}
+
+/// A session with the same names, catalogs and settings, which it can change without the shell's.
+/// It reads the SQL that the shell itself writes, whatever the user has set.
+pub fn derived(ctx: &SessionContext) -> Result<(SessionContext, IcebergHistory)> {
+    let mut state = ctx.state();
+    state.config_mut().options_mut().sql_parser = Default::default();
+    let ctx = SessionContext::new_with_state(state);
+    let history = datafusion_iceberg_history::register(&ctx)?;
+    Ok((ctx, history))
 }
 
 /// The error does not quote the argument, which may hold a password.

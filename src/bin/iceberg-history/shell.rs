@@ -1,13 +1,14 @@
 //! Runs statements and backslash commands.
 
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use clap::{Parser, ValueEnum};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use datafusion_cli::command::Command;
@@ -15,13 +16,15 @@ use datafusion_cli::exec::exec_from_commands;
 use datafusion_cli::object_storage::instrumented::{
     InstrumentedObjectStoreMode, InstrumentedObjectStoreRegistry, RequestSummaries,
 };
+use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
-use datafusion_iceberg_history::IcebergHistory;
+use futures::FutureExt;
 
-use crate::args::Args;
+use crate::args::{Args, InShell};
 use crate::notices::{self, Notices};
-use crate::output::Printer;
-use crate::{script, secrets, session};
+use crate::output::{self, Expanded, Format, Look, Printer};
+use crate::session::Session;
+use crate::{commands, help, script, secrets, session, status};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -32,25 +35,34 @@ pub enum Flow {
 }
 
 pub struct Shell {
-    pub ctx: SessionContext,
-    pub history: IcebergHistory,
-    pub notices: Arc<Notices>,
+    pub session: Session,
     pub options: PrintOptions,
-    raw_cells: bool,
     include_depth: usize,
 }
 
+/// Turns a panic into an error. What a statement leaves half done ends with the statement.
+pub async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(status::error_of(panic)))
+}
+
 impl Shell {
-    pub fn new(args: &Args) -> Result<Self> {
+    pub async fn new(args: &Args) -> Result<Self> {
         let stores = Arc::new(
             InstrumentedObjectStoreRegistry::new().with_profile_mode(args.object_store_profiling),
         );
         let ctx = session::context(args, &stores)?;
         let history = session::history(&ctx, args)?;
         let notices = Notices::listening_to(&history);
-        let Args { format, quiet, maxrows, color, raw_cells, .. } = *args;
+        if args.guess_latest {
+            history.sql("SET iceberg.guess_latest = true").await?;
+        }
+        let Args { format, quiet, maxrows, color, raw_cells, ids_as_strings, .. } = *args;
+        let look = Look { format, maxrows, expanded: Expanded::Auto, raw_cells, ids_as_strings };
+        // These serve the few statements and commands that datafusion-cli runs for us.
+        let plain = format.to_possible_value().and_then(|name| name.get_name().parse().ok());
+        let format = plain.unwrap_or(PrintFormat::Table);
         let options = PrintOptions { format, quiet, maxrows, color, instrumented_registry: stores };
-        Ok(Self { ctx, history, notices, options, raw_cells, include_depth: 0 })
+        Ok(Self { session: Session { ctx, history, notices, look }, options, include_depth: 0 })
     }
 
     pub async fn run_file(&mut self, path: &Path) -> Result<Flow> {
@@ -79,14 +91,51 @@ impl Shell {
 
     /// Runs one statement, or one backslash command.
     pub async fn run(&mut self, text: &str) -> Result<Flow> {
-        match text.strip_prefix('\\') {
-            Some(command) => self.run_command(command).await,
-            None => self.run_sql(text).await.map(|()| Flow::Continue),
+        match script::as_command(text) {
+            Some(command) => without_panic(self.run_command(command)).await,
+            None => without_panic(self.run_sql(text)).await.map(|()| Flow::Continue),
         }
     }
 
     async fn run_command(&mut self, text: &str) -> Result<Flow> {
-        let words: Vec<&str> = text.trim_end_matches(';').split_whitespace().collect();
+        let words = script::words(text);
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        match words[..] {
+            ["exit" | "quit"] => return Ok(Flow::Quit),
+            ["help" | "?"] => output::write(help::COMMANDS.as_bytes())?,
+            ["log" | "show" | "diff" | "blame", ..] => match InShell::try_parse_from(&words) {
+                Ok(command) => commands::run(&self.session, &command.subcommand).await?,
+                Err(wrong) if wrong.use_stderr() => {
+                    return exec_err!(
+                        "{}",
+                        wrong.to_string().trim_start_matches("error: ").trim_end()
+                    );
+                }
+                Err(help) => output::write(help.to_string().as_bytes())?,
+            },
+            ["x", ref choice @ ..] => {
+                self.session.look.expanded = match choice {
+                    [] if self.session.look.expanded == Expanded::On => Expanded::Off,
+                    [] | ["on"] => Expanded::On,
+                    ["off"] => Expanded::Off,
+                    ["auto"] => Expanded::Auto,
+                    _ => return exec_err!("write \\x, or \\x on, off or auto"),
+                };
+                notices::say(&format!(
+                    "Expanded display is {}.",
+                    format!("{:?}", self.session.look.expanded).to_lowercase()
+                ));
+            }
+            ["h" | "help", name] if let Some(text) = help::explain(name) => {
+                output::write(text.as_bytes())?
+            }
+            _ => return self.run_command_of_datafusion(text).await,
+        }
+        Ok(Flow::Continue)
+    }
+
+    async fn run_command_of_datafusion(&mut self, text: &str) -> Result<Flow> {
+        let words: Vec<&str> = text.split_whitespace().collect();
         let Ok(command) = words.join(" ").parse() else {
             return exec_err!("\\{text} is not a command; \\? lists them");
         };
@@ -102,26 +151,29 @@ impl Shell {
             Command::OutputFormat(_) => {
                 match words[1..] {
                     [] | ["format"] => {}
-                    ["format", name] => {
-                        self.options.format =
-                            name.parse().map_err(|cause| exec_datafusion_err!("{cause}"))?
+                    ["format", name] if let Ok(format) = Format::from_str(name, true) => {
+                        self.session.look.format = format
                     }
                     _ => {
                         return exec_err!(
-                            "write \\pset format csv, or tsv, table, json or nd-json"
+                            "write \\pset format csv, or tsv, table, json, nd-json or markdown"
                         );
                     }
                 }
-                notices::say(&format!("Output format is {:?}.", self.options.format));
+                notices::say(&format!("Output format is {:?}.", self.session.look.format));
             }
-            other => other.execute(&self.ctx, &mut self.options).await?,
+            Command::ListFunctions => {
+                output::write(help::functions().as_bytes())?;
+                command.execute(&self.session.ctx, &mut self.options).await?;
+            }
+            other => other.execute(&self.session.ctx, &mut self.options).await?,
         }
         Ok(Flow::Continue)
     }
 
     async fn run_sql(&self, text: &str) -> Result<()> {
         let began = Instant::now();
-        let state = self.ctx.state();
+        let state = self.session.ctx.state();
         let parsed = state.sql_to_statement(text, &state.config_options().sql_parser.dialect);
         let hide_secret = |error: DataFusionError| match error.find_root() {
             DataFusionError::SQL(..)
@@ -137,7 +189,7 @@ impl Shell {
             _ => error,
         };
         let mut statement = parsed.map_err(hide_secret)?;
-        let running = self.notices.running();
+        let running = self.session.notices.running(false);
 
         // datafusion-cli sets up the object stores that other formats' tables and COPY need.
         let delegated = match &statement {
@@ -147,14 +199,14 @@ impl Shell {
                 Some(text.to_owned())
             }
             Statement::CopyTo(copy) if copy.target.contains("://") => {
-                self.history.rewrite(&mut statement);
+                self.session.history.rewrite(&mut statement);
                 Some(statement.to_string())
             }
             _ => None,
         };
         if let Some(sql) = delegated {
             return exec_from_commands(
-                &self.ctx,
+                &self.session.ctx,
                 vec![sql],
                 &PrintOptions { quiet: true, ..self.options.clone() },
             )
@@ -163,35 +215,27 @@ impl Shell {
 
         let is_show = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ShowVariable { .. }));
         let sets_values = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Set(_) | ast::Statement::CreateTable(_)));
+        let is_query = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Query(_) | ast::Statement::Execute { .. }));
+        let describes = matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::ExplainTable { .. }));
         let frame = self
+            .session
             .history
             .execute(statement)
             .await
             .map_err(|error| if sets_values { hide_secret(error) } else { error })?;
         let is_plan =
             matches!(frame.logical_plan(), LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
-        let is_whole =
-            is_show || is_plan || matches!(frame.logical_plan(), LogicalPlan::DescribeTable(_));
-        if matches!(frame.logical_plan(), LogicalPlan::DescribeTable(table) if table.schema.fields().is_empty())
-        {
-            let mut names: Vec<&str> = state
-                .table_functions()
-                .keys()
-                .filter_map(|name| name.strip_prefix("iceberg_"))
-                .collect();
-            names.sort_unstable();
-            notices::say(&format!(
-                "An Iceberg table has no columns here. Its history is in <table>.{}",
-                names.join(", .")
-            ));
-        }
+        let is_whole = is_show
+            || is_plan
+            || describes
+            || matches!(frame.logical_plan(), LogicalPlan::DescribeTable(_));
+        let maxrows = if is_whole { MaxRows::Unlimited } else { self.session.look.maxrows };
         let printer = Printer {
-            format: self.options.format,
-            maxrows: if is_whole { MaxRows::Unlimited } else { self.options.maxrows },
-            raw_cells: self.raw_cells,
+            look: Look { maxrows, ..self.session.look },
+            is_query,
             keep_lines: is_plan,
             values: &state.config_options().format,
-            notices: &self.notices,
+            notices: &self.session.notices,
         };
         let printed = printer.print(frame.execute_stream().await?).await?;
         drop(running);

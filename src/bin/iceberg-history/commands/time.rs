@@ -1,4 +1,4 @@
-//! The times that `--since` and `--until` take.
+//! The times that commands take.
 
 use std::ops::RangeInclusive;
 

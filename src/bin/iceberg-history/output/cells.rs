@@ -10,21 +10,7 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
 
-/// Control characters, and those that reverse the direction of the text after them.
-pub fn drives_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Writes such characters, but for `kept`, as `\n` or `\u{1b}`.
-pub fn printable<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
-    let is_escaped = |c: char| drives_terminal(c) && !kept.contains(&c);
-    if !text.contains(is_escaped) {
-        return Cow::Borrowed(text);
-    }
-    text.chars()
-        .map(|c| if is_escaped(c) { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}
+use crate::text::inert_json;
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula.
 pub fn guarded(text: Cow<'_, str>) -> Cow<'_, str> {
@@ -110,17 +96,4 @@ pub fn with_text_keys(column: &ArrayRef) -> Result<ArrayRef> {
         }
     }
     Ok(cast(column, &in_type(column.data_type()))?)
-}
-
-/// The same JSON value, with the controls that JSON lets stand raw written as `\u` escapes.
-pub fn inert_json(json: &[u8]) -> String {
-    let mut text = String::with_capacity(json.len());
-    for c in String::from_utf8_lossy(json).chars() {
-        if c != '\n' && drives_terminal(c) {
-            text += &format!("\\u{:04x}", u32::from(c))
-        } else {
-            text.push(c)
-        }
-    }
-    text
 }
