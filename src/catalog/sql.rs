@@ -27,7 +27,8 @@ pub(super) struct Sql {
 
 enum Pool {
     Sqlite(SqlitePool),
-    Postgres(PgPool),
+    /// With the schemas to search, if the URI names some.
+    Postgres(PgPool, Option<String>),
 }
 
 /// Every query gives a name, then a metadata location and a type, or NULLs.
@@ -99,13 +100,19 @@ async fn open(properties: &Properties, timeout: Duration) -> Result<Pool> {
             if let Some(password) = properties.get("jdbc.password") {
                 options = options.password(password);
             }
-            let options = options
-                .options([("default_transaction_read_only", "on")])
-                .disable_statement_logging();
+            // PgBouncer refuses start-up parameters that it does not know.
+            let options = options.extra_float_digits(None).disable_statement_logging();
+            let mut parameters =
+                url::form_urlencoded::parse(rest.split_once('?').unwrap_or_default().1.as_bytes());
+            let schemas = parameters
+                .find(|(key, _)| key == "currentSchema")
+                .map(|(_, schemas)| schemas.into_owned());
+            let schemas = schemas.or(properties.get("jdbc.currentschema").map(str::to_owned));
             // A pool retries a refused connection until it times out, and then hides the cause.
             in_time(timeout, async { options.connect().await?.close().await }).await?;
             Ok(Pool::Postgres(
                 PgPoolOptions::new().max_connections(CONNECTIONS).connect_lazy_with(options),
+                schemas,
             ))
         }
         _ => Err(Error::config("a SQL catalog's uri must begin with sqlite: or postgresql:")),
@@ -135,7 +142,7 @@ impl Sql {
         }
         let columns = match sql.pool {
             Pool::Sqlite(_) => "name, NULL, NULL FROM pragma_table_info('iceberg_tables')",
-            Pool::Postgres(_) => {
+            Pool::Postgres(..) => {
                 "attname::text, NULL::text, NULL::text FROM pg_attribute WHERE attrelid = 'iceberg_tables'::regclass"
             }
         };
@@ -161,12 +168,21 @@ impl Sql {
                 )
                 .await
             }
-            Pool::Postgres(pool) => {
-                in_time(
-                    self.timeout,
-                    arguments.iter().fold(sqlx::query_as(text), |q, a| q.bind(*a)).fetch_all(pool),
-                )
-                .await
+            // A pooler may hand the connection to another client after each transaction. So nothing is
+            // set for the session, and no statement has a name.
+            Pool::Postgres(pool, schemas) => {
+                let query = async {
+                    let mut transaction = pool.begin_with("BEGIN READ ONLY").await?;
+                    if let Some(schemas) = schemas {
+                        let set =
+                            sqlx::query("SELECT set_config('search_path', $1, true)").bind(schemas);
+                        set.persistent(false).execute(&mut *transaction).await?;
+                    }
+                    let query = arguments.iter().fold(sqlx::query_as(text), |q, a| q.bind(*a));
+                    let rows = query.persistent(false).fetch_all(&mut *transaction).await?;
+                    transaction.rollback().await.map(|()| rows)
+                };
+                in_time(self.timeout, query).await
             }
         }
     }
