@@ -34,8 +34,9 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `s3`, `gcs`, `azure` | that object store |
+//! | `s3`, `gcs`, `azure`, `hdfs` | that store; `s3` also SigV4 for a REST catalog |
 //! | `hive`, `rest`, `sql-catalog`, `glue` | that kind of catalog |
+//! | `kerberos` | Kerberos for a Hive Metastore |
 //! | `pyiceberg-config` | catalogs from `.pyiceberg.yaml` and `PYICEBERG_CATALOG__*` |
 //! | `shell` | the `iceberg-history` binary |
 

@@ -1,10 +1,13 @@
 //! What a catalog of any kind offers.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::error::Error;
 use crate::storage::Properties;
+use crate::storage::vended::Vendor;
 
 /// A catalog of Iceberg tables. Implement it to attach one of your own with
 /// [`IcebergHistory::attach_custom_catalog`](crate::IcebergHistory::attach_custom_catalog).
@@ -109,6 +112,8 @@ pub struct TablePointer {
     pub(crate) scoped: Vec<(String, Properties)>,
     /// The catalog gave credentials for this table.
     pub(crate) vended: bool,
+    /// Renews those credentials, or signs requests.
+    pub(crate) vendor: Option<Arc<dyn Vendor>>,
 }
 
 impl TablePointer {
@@ -121,6 +126,7 @@ impl TablePointer {
             properties: Properties::default(),
             scoped: Vec::new(),
             vended: false,
+            vendor: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -12,7 +12,7 @@ use super::warehouse::Warehouse;
 use super::{Catalog, TablePointer};
 use crate::error::{Error, Result};
 use crate::runtime::{Lease, QueryEnv};
-use crate::storage::Properties;
+use crate::storage::{Properties, ignored_keys};
 
 /// Every way to read a namespace with five dots.
 const MAX_READINGS: usize = 32;
@@ -45,6 +45,8 @@ pub(crate) struct Attached {
     pub(super) set_by_sql: BTreeSet<String>,
     pub(super) custom: Option<Arc<dyn Catalog>>,
     client: OnceLock<Arc<OnceCell<Client>>>,
+    /// Its first use warns of the properties that have no effect.
+    first_use: Once,
     /// Tables by dotted namespace, as last fetched for listings, which DataFusion makes without I/O.
     pub(super) names: Mutex<BTreeMap<String, BTreeSet<String>>>,
 }
@@ -74,6 +76,7 @@ impl Attached {
             set_by_sql,
             custom,
             client: OnceLock::new(),
+            first_use: Once::new(),
             names: Mutex::default(),
         }
     }
@@ -157,6 +160,11 @@ impl Attached {
         env: &QueryEnv,
         call: impl FnOnce(Client) -> F,
     ) -> Result<T> {
+        self.first_use.call_once(|| {
+            let warnings =
+                ignored_keys(&self.properties, self.kind().is_ok_and(|kind| kind == Kind::Rest));
+            warnings.for_each(|warning| env.warn(format!("catalog {}: {warning}", self.name)));
+        });
         let outcome = async {
             let client = match (&self.custom, self.kind()?) {
                 (Some(custom), _) => Client::Other(Arc::clone(custom)),

@@ -1,10 +1,6 @@
 //! The AWS Glue Data Catalog.
 
-use std::time::SystemTime;
-
 use async_trait::async_trait;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
 use futures::TryFutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,6 +8,7 @@ use serde_json::{Value, json};
 use super::common::no_such_table;
 use super::http::{Http, PageKeys, Reply, all_pages};
 use super::parameters::{TableEntry, database};
+use super::sigv4::Signer;
 use super::{Catalog, ListedTable, TablePointer};
 use crate::error::{Error, Result};
 use crate::storage::Properties;
@@ -19,8 +16,7 @@ use crate::storage::aws::Account;
 
 pub(super) struct Glue {
     http: Http,
-    account: Account,
-    region: String,
+    signer: Signer,
     endpoint: String,
     catalog_id: Option<String>,
 }
@@ -48,8 +44,7 @@ impl Glue {
         let endpoint = endpoint.unwrap_or_else(|| format!("https://glue.{region}.{domain}"));
         Ok(Self {
             http: Http::new(properties)?,
-            account,
-            region,
+            signer: Signer { account, region, service: "glue".into() },
             endpoint,
             catalog_id: properties.get("glue.id").map(str::to_owned),
         })
@@ -62,39 +57,10 @@ impl Glue {
         if !page_token.is_empty() {
             arguments["NextToken"] = page_token.into();
         }
-        let body = arguments.to_string();
-        let target = format!("AWSGlue.{action}");
-        let headers =
-            [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target.as_str())];
-
-        let unsigned = |error: &dyn std::fmt::Display| {
-            Error::config(format!("cannot sign a request to {}: {error}", self.endpoint))
-        };
-        let identity = self.account.credentials().await?.into();
-        let parameters =
-            SigningParams::builder().identity(&identity).region(&self.region).name("glue");
-        let parameters = parameters
-            .time(SystemTime::now())
-            .settings(SigningSettings::default())
-            .build()
-            .map_err(|e| unsigned(&e))?;
-        let signable = SignableRequest::new(
-            "POST",
-            &self.endpoint,
-            headers.into_iter(),
-            SignableBody::Bytes(body.as_bytes()),
-        );
-        let (signature, _) = signable
-            .and_then(|request| sign(request, &parameters.into()))
-            .map_err(|e| unsigned(&e))?
-            .into_parts();
-
-        let request = self.http.client.post(&self.endpoint).body(body);
-        let request = headers
-            .into_iter()
-            .chain(signature.headers())
-            .fold(request, |request, (name, value)| request.header(name, value));
-        let reply = self.http.send(request.build()).await?;
+        let request = (self.http.client.post(&self.endpoint).body(arguments.to_string()))
+            .header("content-type", "application/x-amz-json-1.1")
+            .header("x-amz-target", format!("AWSGlue.{action}"));
+        let reply = self.signer.send(&self.http, request.build(), None).await?;
         if reply.error_type().is_some_and(|kind| kind.ends_with("EntityNotFoundException")) {
             return Err(no_such_table());
         }

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, Request, Response, StatusCode};
+use reqwest::{Client, Request, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
 
 use crate::error::{Error, ErrorKind, Result, with_sources};
 use crate::runtime::Lease;
 use crate::storage::Properties;
+use crate::storage::pacer::{Pacer, parse_retry_after};
 
 /// A REST reply holds a whole metadata file.
 const MAX_REPLY_BYTES: usize = 384 << 20;
@@ -19,13 +21,15 @@ const MAX_ERROR_BYTES: usize = 256 << 10;
 const MAX_PAGES: usize = 100_000;
 const ATTEMPTS: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-/// A server that asks for a longer wait gets an error instead: a person is waiting.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+/// All of these are refused when a server's limit is first met, so they are few.
+const MOST_IN_FLIGHT: usize = 24;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Http {
     pub(super) client: Client,
     timeout: Duration,
+    pacer: Pacer,
+    in_flight: Semaphore,
 }
 
 pub(super) struct Reply {
@@ -48,6 +52,21 @@ impl Http {
                 builder = builder.add_root_certificate(certificate);
             }
         }
+        if let Some(certificate) = properties.get("ssl.client.cert") {
+            let unusable = |cause: String| {
+                Error::config(format!(
+                    "cannot use ssl.client.cert and ssl.client.key ({cause}); give PEM files, with a key that has no password"
+                ))
+            };
+            let files = [Some(certificate), properties.get("ssl.client.key")].into_iter().flatten();
+            let pems = files
+                .map(std::fs::read)
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|error| unusable(error.to_string()))?;
+            let identity = reqwest::Identity::from_pem(&pems.join(&b'\n'))
+                .map_err(|error| unusable(with_sources(&error)))?;
+            builder = builder.identity(identity);
+        }
         // Custom headers may be secrets, and a redirect would carry them to any host.
         let same_origin = reqwest::redirect::Policy::custom(|hop| match hop.previous() {
             [first, ..] if first.origin() == hop.url().origin() && hop.previous().len() < 5 => {
@@ -59,7 +78,12 @@ impl Http {
             .redirect(same_origin)
             .build()
             .map_err(|error| Error::config(with_sources(&error)))?;
-        Ok(Self { client, timeout: super::common::timeout(properties)? })
+        Ok(Self {
+            client,
+            timeout: super::common::timeout(properties)?,
+            pacer: Pacer::default(),
+            in_flight: Semaphore::new(MOST_IN_FLIGHT),
+        })
     }
 
     /// Sends a request that only reads, and so may be repeated.
@@ -76,21 +100,37 @@ impl Http {
         let request = request.map_err(|error| {
             Error::config(format!("cannot make the request: {}", with_sources(&error)))
         })?;
-        let mut backoff = FIRST_BACKOFF;
-        for _ in 1..ATTEMPTS {
-            let Some(copy) = request.try_clone() else { break };
-            let wait = match self.once(copy, lease).await {
-                Ok(reply) if reply.is_transient() => match reply.retry_after {
-                    Some(wait) if wait > MAX_RETRY_AFTER => return Ok(reply),
-                    wait => wait.unwrap_or(backoff),
-                },
-                Err(error) if error.kind() == ErrorKind::Interrupted => backoff,
-                outcome => return outcome,
+        let (mut failures, mut refusals) = (0, 0);
+        loop {
+            let copy =
+                request.try_clone().ok_or_else(|| Error::config("cannot repeat the request"))?;
+            let in_flight = self.in_flight.acquire().await;
+            let turn = self.pacer.turn().await;
+            let outcome = self.once(copy, lease).await;
+            let is_transient = match &outcome {
+                Ok(reply) if reply.asks_to_slow_down() => {
+                    refusals += 1;
+                    if self.pacer.refused(turn, refusals, reply.retry_after) {
+                        continue;
+                    }
+                    false
+                }
+                Ok(reply) => {
+                    self.pacer.admitted(turn);
+                    matches!(reply.status.as_u16(), 408 | 500 | 502 | 504)
+                }
+                Err(error) => error.kind() == ErrorKind::Interrupted,
             };
-            tokio::time::sleep(wait).await;
-            backoff *= 2;
+            failures += 1;
+            if !is_transient || failures == ATTEMPTS {
+                return outcome;
+            }
+            drop(in_flight);
+            tokio::time::sleep(
+                (FIRST_BACKOFF * (1 << failures)).mul_f64(0.25 + fastrand::f64() / 2.0),
+            )
+            .await;
         }
-        self.once(request, lease).await
     }
 
     async fn once(&self, request: Request, lease: Option<&Lease>) -> Result<Reply> {
@@ -122,7 +162,10 @@ impl Http {
         let mut reply = Reply {
             status: response.status(),
             body: Vec::new(),
-            retry_after: retry_after(&response),
+            retry_after: response
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|value| parse_retry_after(value.as_bytes())),
         };
         let announced = response.content_length().unwrap_or(0);
         loop {
@@ -150,21 +193,12 @@ impl Http {
     }
 }
 
-/// Seconds, or an HTTP date.
-fn retry_after(response: &Response) -> Option<Duration> {
-    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
-    text.parse().ok().map(Duration::from_secs).or_else(|| {
-        let until = chrono::DateTime::parse_from_rfc2822(text).ok()?;
-        (until.to_utc() - chrono::Utc::now()).to_std().ok()
-    })
-}
-
 impl Reply {
-    fn is_transient(&self) -> bool {
+    fn asks_to_slow_down(&self) -> bool {
         match self.status.as_u16() {
             // Glue throttles with status 400.
             400 => self.complaint().contains("ThrottlingException"),
-            status => matches!(status, 408 | 429 | 500 | 502 | 503 | 504),
+            status => matches!(status, 429 | 503) || (status >= 500 && self.retry_after.is_some()),
         }
     }
 

@@ -17,6 +17,8 @@ pub(crate) mod pyiceberg;
 mod registry;
 #[cfg(feature = "rest")]
 mod rest;
+#[cfg(all(feature = "s3", any(feature = "rest", feature = "glue")))]
+mod sigv4;
 #[cfg(feature = "sql-catalog")]
 mod sql;
 mod walk;

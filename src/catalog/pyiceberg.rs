@@ -93,7 +93,12 @@ impl<'de> serde::de::DeserializeSeed<'de> for Flatten<'_> {
     fn deserialize<D: serde::Deserializer<'de>>(self, yaml: D) -> Result<Scalars, D::Error> {
         match self.0 {
             Value::Object(_) => yaml.deserialize_map(self),
-            Value::Array(_) => serde::de::IgnoredAny::deserialize(yaml).map(|_| Vec::new()),
+            // The only lists that PyIceberg takes are of scopes, which OAuth separates by spaces.
+            Value::Array(items) => {
+                let words: Vec<&str> = items.iter().filter_map(Value::as_str).collect();
+                serde::de::IgnoredAny::deserialize(yaml)
+                    .map(|_| vec![(Vec::new(), words.join(" "))])
+            }
             _ => Ok(vec![(Vec::new(), Option::<String>::deserialize(yaml)?.unwrap_or_default())]),
         }
     }

@@ -8,7 +8,15 @@ use crate::error::{Error, Result};
 use crate::storage::Properties;
 
 /// Each key that says where requests go, and the prefixes of the credentials that are sent there.
-const ADDRESSES: [(&str, &[&str]); 8] = [
+const ADDRESSES: [(&str, &[&str]); 16] = [
+    ("signer.uri", &[""]),
+    ("signer.endpoint", &[""]),
+    ("s3.signer.uri", &[""]),
+    ("s3.signer.endpoint", &[""]),
+    ("s3.proxy-uri", &["client.", "s3."]),
+    ("adls.account-host", &["adls."]),
+    ("adls.blob-storage-authority", &["adls."]),
+    ("adls.connection-string", &["adls."]),
     ("uri", &[""]),
     ("oauth2-server-uri", &["credential", "auth.", "header."]),
     ("auth.oauth2.token_url", &["credential", "auth.", "header."]),
@@ -51,6 +59,8 @@ impl Catalogs {
         self.change(name, |properties, set_by_sql| {
             let old = properties.get(&key);
             let is_redirected = |credential: &str| match old {
+                // These may be a bare host, or name one anywhere.
+                Some(old) if key.starts_with("adls.") && key != "adls.endpoint" => old != value,
                 Some(old) => server_of(old) != server_of(value),
                 // A script may give its own credentials first, and their address next.
                 None => key != "uri" && !set_by_sql.contains(credential),
@@ -101,6 +111,7 @@ fn is_credential(key: &str) -> bool {
     let words = ["token", "secret", "password", "credential", "key", "header.", "auth."];
     words.iter().any(|word| key.contains(word))
         && !ADDRESSES.iter().any(|(address, _)| *address == key)
+        || key == "adls.connection-string"
 }
 
 /// A URI's scheme, user, host and port, with its parameters, in which a database's driver takes

@@ -12,7 +12,8 @@ use crate::catalog::{Attached, Kind, ListedTable, TablePointer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::Fields;
 use crate::runtime::{Lease, ScanEnv};
-use crate::storage::{Location, Object, Storage};
+use crate::storage::vended::Grant;
+use crate::storage::{Location, Object, Storage, ignored_keys};
 
 /// Stands for the file's name where a catalog sends metadata and does not say where it is stored.
 const NO_FILE: &str = "(the catalog's reply)";
@@ -51,6 +52,7 @@ pub(super) async fn locate(
     let (catalog, namespace, name) = match source {
         Source::Named { catalog, namespace, name } => (catalog, namespace, name),
         Source::Location(location, properties) => {
+            ignored_keys(properties, false).for_each(|warning| env.warn(warning));
             let storage = Storage::new(&env.stores, properties);
             let (mut file, is_fixed) =
                 (storage.open(location.clone()), suggests_file(location.name()));
@@ -119,8 +121,8 @@ async fn follow(
         }
         _ => Location::parse(&pointer.location).map_err(Error::invalid)?,
     };
-    let storage = Storage::new(&env.stores, &catalog.identity)
-        .with_vended(&pointer.properties, pointer.scoped);
+    let grant = Grant { properties: pointer.properties, scoped: pointer.scoped };
+    let storage = Storage::granted(&env.stores, &catalog.identity, grant, pointer.vendor);
     let (mut file, mut is_guess) = (storage.open(location), false);
     if pointer.is_folder {
         (file, is_guess) = folder::current_file(&file, env).await?;

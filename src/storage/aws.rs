@@ -1,35 +1,46 @@
-//! S3 stores, and the AWS credential chain that Glue shares.
+//! AWS's credentials, for S3, Glue and REST catalogs that want SigV4.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use async_trait::async_trait;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::ProfileFileRegionProvider;
-use aws_config::{BehaviorVersion, Region};
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, resolve_bucket_region};
-use object_store::{ClientOptions, CredentialProvider, ObjectStore};
+use aws_sigv4::http_request::{
+    PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign,
+};
+use aws_sigv4::sign::v4::SigningParams;
+use http::{HeaderName, HeaderValue};
 
-use super::cloud::{SharedConnector, built, check_endpoint, check_plain, retries};
-use super::{Location, Properties};
+use super::cloud::check_plain;
+use super::properties::Properties;
 use crate::error::{Error, ErrorKind, Result, with_sources};
 
 const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(120);
 
 /// How to reach one AWS service: from its properties, else the environment, else a profile.
-#[derive(Debug)]
 pub(crate) struct Account {
     pub(crate) region: Option<String>,
     pub(crate) endpoint: Option<String>,
-    provider: Option<SharedCredentialsProvider>,
-    credentials: tokio::sync::Mutex<Option<Credentials>>,
+    profile: Option<String>,
+    /// From the properties or the environment.
+    keys: Option<Credentials>,
+    /// A role to assume, and the session's name.
+    role: Option<(String, Option<String>)>,
+    held: tokio::sync::Mutex<Option<Credentials>>,
+}
+
+impl std::fmt::Debug for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Account").finish_non_exhaustive()
+    }
 }
 
 impl Account {
-    /// `service` is the prefix of its properties: `s3` or `glue`. This reads files only.
+    /// `service` is the prefix of its properties: `s3`, `glue` or `rest`. This reads files only.
     pub(crate) async fn load(service: &str, properties: &Properties) -> Result<Self> {
         let property = |name: &str| {
             properties
@@ -44,12 +55,15 @@ impl Account {
             Some(name) => ProfileFileRegionProvider::builder().profile_name(name).build(),
             None => ProfileFileRegionProvider::new(),
         };
-        let regions = RegionProviderChain::first_try(property("region").map(Region::new));
+        let named = property("region").or(properties.get("rest.signing-region").map(str::to_owned));
+        let regions = RegionProviderChain::first_try(named.map(Region::new));
         let region = regions
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(in_profile)
             .region()
             .await;
+        let region = region.map(|region| region.to_string());
+        check_plain("AWS region", region.as_deref().unwrap_or_default())?;
         let endpoint = property("endpoint")
             .or_else(|| variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase())))
             .or_else(|| variable("AWS_ENDPOINT_URL"));
@@ -65,44 +79,71 @@ impl Account {
                 )));
             }
         };
-        let (provider, endpoint) = match keys {
-            Some((id, secret, token)) => (
-                Some(SharedCredentialsProvider::new(Credentials::new(
-                    id, secret, token, None, "static",
-                ))),
-                endpoint,
-            ),
-            None => {
-                let mut loader = aws_config::defaults(BehaviorVersion::latest())
-                    .region(region.clone().unwrap_or(Region::from_static("us-east-1")));
-                if let Some(name) = profile {
-                    loader = loader.profile_name(name);
-                }
-                let config = loader.load().await;
-                (
-                    config.credentials_provider(),
-                    endpoint.or(config.endpoint_url().map(str::to_owned)),
-                )
-            }
-        };
-        let region = region.map(|region| region.to_string());
-        check_plain("AWS region", region.as_deref().unwrap_or_default())?;
-        Ok(Self { region, endpoint, provider, credentials: Default::default() })
+        let keys =
+            keys.map(|(id, secret, token)| Credentials::new(id, secret, token, None, "static"));
+        // PyIceberg assumes the role for S3 alone, and asks a catalog as the user.
+        let role = property("role-arn")
+            .filter(|_| service == "s3")
+            .map(|arn| (arn, property("role-session-name")));
+        let mut account = Self { region, endpoint, profile, keys, role, held: Default::default() };
+        if account.endpoint.is_none() && account.keys.is_none() {
+            account.endpoint = account.config().await.endpoint_url().map(str::to_owned);
+        }
+        Ok(account)
     }
 
-    pub(crate) async fn credentials(&self) -> Result<Credentials> {
-        let mut held = self.credentials.lock().await;
-        let fresh = |held: &&Credentials| {
-            held.expiry().is_none_or(|expiry| expiry > SystemTime::now() + RENEW_BEFORE_EXPIRY)
+    /// Reads the profile's files again each time, since tools write renewed keys there.
+    async fn config(&self) -> SdkConfig {
+        let region = Region::new(self.region.clone().unwrap_or("us-east-1".into()));
+        let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region);
+        if let Some(name) = &self.profile {
+            loader = loader.profile_name(name);
+        }
+        if let Some(keys) = &self.keys {
+            loader = loader.credentials_provider(keys.clone());
+        }
+        Box::pin(loader.load()).await
+    }
+
+    async fn provider(&self) -> Option<SharedCredentialsProvider> {
+        let Some((arn, session)) = &self.role else {
+            return match &self.keys {
+                Some(keys) => Some(SharedCredentialsProvider::new(keys.clone())),
+                None => self.config().await.credentials_provider(),
+            };
         };
-        if let Some(credentials) = held.as_ref().filter(fresh) {
+        let role = AssumeRoleProvider::builder(arn)
+            .session_name(session.as_deref().unwrap_or("iceberg-history"));
+        Some(SharedCredentialsProvider::new(
+            Box::pin(role.configure(&self.config().await).build()).await,
+        ))
+    }
+
+    /// They are fetched again when they are about to expire, or are the ones that a server `rejected`.
+    pub(crate) async fn credentials(&self, rejected: Option<&Credentials>) -> Result<Credentials> {
+        let mut held = self.held.lock().await;
+        let serves = |held: &&Credentials| {
+            Some(*held) != rejected
+                && held
+                    .expiry()
+                    .is_none_or(|expiry| expiry > SystemTime::now() + RENEW_BEFORE_EXPIRY)
+        };
+        if let Some(credentials) = held.as_ref().filter(serves) {
             return Ok(credentials.clone());
         }
         let none = |cause: String| {
             let remedy = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or AWS_SKIP_SIGNATURE=true for a public bucket";
-            Error::new(ErrorKind::Denied, format!("no AWS credentials ({cause}); {remedy}"))
+            Error::new(
+                ErrorKind::Denied,
+                match &self.role {
+                    Some((arn, _)) => format!(
+                        "cannot assume the role {arn} ({cause}); check its trust policy, and your own credentials"
+                    ),
+                    None => format!("no AWS credentials ({cause}); {remedy}"),
+                },
+            )
         };
-        let provider = self.provider.as_ref().ok_or_else(|| none("no provider".into()))?;
+        let provider = self.provider().await.ok_or_else(|| none("no provider".into()))?;
         let credentials =
             provider.provide_credentials().await.map_err(|error| none(with_sources(&error)))?;
         check_plain("AWS access key id", credentials.access_key_id())?;
@@ -111,76 +152,44 @@ impl Account {
     }
 }
 
-#[async_trait]
-impl CredentialProvider for Account {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let found = self.credentials().await;
-        let found = found.map_err(|error| object_store::Error::Unauthenticated {
-            path: "S3".into(),
-            source: error.into(),
-        })?;
-        Ok(Arc::new(AwsCredential {
-            key_id: found.access_key_id().into(),
-            secret_key: found.secret_access_key().into(),
-            token: found.session_token().map(Into::into),
-        }))
-    }
-}
-
-pub(super) async fn store(
-    location: &Location,
-    properties: &Properties,
-    connector: &SharedConnector,
-) -> Result<Arc<dyn ObjectStore>> {
-    let is = |key: &str, value: &str| {
-        properties.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
+/// Adds a SigV4 signature, for any service but S3.
+pub(crate) fn sign_request(
+    request: &mut reqwest::Request,
+    credentials: &Credentials,
+    region: &str,
+    service: &str,
+) -> Result<()> {
+    let unsigned = |error: &dyn std::fmt::Display| {
+        Error::config(format!("cannot sign a request to {service}: {error}"))
     };
-    if is("s3.remote-signing-enabled", "true") && properties.get("s3.access-key-id").is_none() {
-        return Err(Error::config(
-            "the catalog asks for remote signing, which is not supported; have it vend credentials, or set s3.access-key-id and s3.secret-access-key",
-        ));
-    }
-    let bucket = &location.authority;
-    check_plain("bucket name", bucket)?;
-    let account = Account::load("s3", properties).await?;
-    let mut builder = AmazonS3Builder::from_env()
-        .with_bucket_name(bucket)
-        .with_retry(retries())
-        .with_http_connector(connector.clone());
-    let endpoint =
-        account.endpoint.clone().or(builder.get_config_value(&AmazonS3ConfigKey::Endpoint));
-    let region = match (&account.region, &endpoint) {
-        (Some(region), _) => region.clone(),
-        (None, Some(_)) => "us-east-1".into(),
-        (None, None) => {
-            resolve_bucket_region(bucket, &ClientOptions::new()).await.map_err(|error| {
-                Error::config(format!("cannot find the bucket's region ({error}); set AWS_REGION"))
-            })?
-        }
+    let (identity, mut settings) = (credentials.clone().into(), SigningSettings::default());
+    settings.payload_checksum_kind = if service == "sts" {
+        PayloadChecksumKind::NoHeader
+    } else {
+        PayloadChecksumKind::XAmzSha256
     };
-    let virtual_hosted =
-        is("s3.force-virtual-addressing", "true") || is("s3.path-style-access", "false");
-    if let Some(endpoint) = endpoint {
-        check_endpoint(&endpoint, properties)?;
-        let endpoint = match virtual_hosted {
-            true => endpoint.replacen("://", &format!("://{bucket}."), 1),
-            false => endpoint,
-        };
-        // Both keys, so that neither variable outranks the property.
-        builder =
-            builder.with_endpoint(&endpoint).with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);
+    let parameters = SigningParams::builder().identity(&identity).region(region).name(service);
+    let parameters = parameters
+        .time(SystemTime::now())
+        .settings(settings)
+        .build()
+        .map_err(|error| unsigned(&error))?;
+    let headers = request
+        .headers()
+        .iter()
+        .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let body =
+        SignableBody::Bytes(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
+    let signable =
+        SignableRequest::new(request.method().as_str(), request.url().as_str(), headers, body);
+    let signed = signable
+        .and_then(|request| sign(request, &parameters.into()))
+        .map_err(|error| unsigned(&error))?;
+    for (name, value) in signed.output().headers() {
+        let name = HeaderName::try_from(name).map_err(|error| unsigned(&error))?;
+        let mut value = HeaderValue::try_from(value).map_err(|error| unsigned(&error))?;
+        value.set_sensitive(true);
+        request.headers_mut().insert(name, value);
     }
-    if virtual_hosted {
-        builder = builder.with_virtual_hosted_style_request(true);
-    }
-    let given = properties.first(&["s3.endpoint", "client.endpoint"]);
-    if given.is_some_and(|endpoint| endpoint.starts_with("http://")) {
-        builder = builder.with_allow_http(true);
-    }
-    if is("s3.anonymous", "true") || properties.get("s3.access-key-id").is_some() {
-        builder = builder.with_skip_signature(is("s3.anonymous", "true"));
-    }
-    built(builder.with_region(region).with_credentials(Arc::new(account)).build(), properties)
+    Ok(())
 }

@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::location::Location;
 use super::properties::Properties;
+use super::vended::Vendor;
 use crate::error::{Error, Result};
 
 /// Each table of a catalog may come with credentials of its own.
@@ -57,6 +58,7 @@ impl Clients {
         &self,
         location: &Location,
         properties: &Properties,
+        #[cfg_attr(not(feature = "s3"), expect(unused_variables))] signer: Option<Arc<dyn Vendor>>,
     ) -> Result<Arc<dyn ObjectStore>> {
         if location.authority.is_empty() && location.is_in_cloud() {
             return Err(Error::config("the location names no bucket"));
@@ -64,19 +66,27 @@ impl Clients {
         let build_with = |feature: &str| format!("build with the `{feature}` feature");
         let remedy = match location.family() {
             #[cfg(feature = "s3")]
-            "s3" => return super::aws::store(location, properties, &self.connector).await,
+            "s3" => return super::s3::store(location, properties, &self.connector, signer).await,
             #[cfg(feature = "gcs")]
             "gs" => return super::gcs::store(location, properties, &self.connector),
             #[cfg(feature = "azure")]
             "abfss" => return super::azure::store(location, properties, &self.connector),
-            "file" => "use s3://, gs:// or abfss://".into(),
-            other => [("s3", "s3"), ("gs", "gcs"), ("abfss", "azure")]
-                .into_iter()
-                .find(|(family, _)| *family == other)
-                .map_or_else(
-                    || "use a path, s3://, gs:// or abfss://".into(),
-                    |(_, name)| build_with(name),
-                ),
+            #[cfg(feature = "hdfs")]
+            "hdfs" | "viewfs" => return super::hdfs::store(location, properties),
+            "file" => "use s3://, gs://, abfss:// or hdfs://".into(),
+            other => [
+                ("s3", "s3"),
+                ("gs", "gcs"),
+                ("abfss", "azure"),
+                ("hdfs", "hdfs"),
+                ("viewfs", "hdfs"),
+            ]
+            .into_iter()
+            .find(|(family, _)| *family == other)
+            .map_or_else(
+                || "use a path, s3://, gs://, abfss:// or hdfs://".into(),
+                |(_, name)| build_with(name),
+            ),
         };
         let problem = format!(
             "no object store serves {}://; {remedy}, or register a store on the session",

@@ -95,6 +95,10 @@ impl Location {
         matches!(self.family(), "s3" | "gs" | "abfss")
     }
 
+    pub(crate) fn is_in_hadoop(&self) -> bool {
+        matches!(self.family(), "hdfs" | "viewfs")
+    }
+
     /// The scheme that stands for all spellings of one kind of store.
     pub(crate) fn family(&self) -> &str {
         match self.scheme.as_str() {

@@ -8,17 +8,29 @@ mod azure;
 mod clients;
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod cloud;
+mod failure;
 #[cfg(feature = "gcs")]
 mod gcs;
+#[cfg(any(feature = "gcs", feature = "rest"))]
+pub(crate) mod google;
+#[cfg(feature = "hdfs")]
+mod hdfs;
+mod ignored;
 mod location;
 mod object;
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure", feature = "rest"))]
+pub(crate) mod pacer;
 mod policy;
 mod properties;
 mod requests;
+#[cfg(feature = "s3")]
+mod s3;
 mod stores;
+pub(crate) mod vended;
 
 pub(crate) use access::StoreId;
 pub(crate) use clients::Clients;
+pub(crate) use ignored::ignored_keys;
 pub(crate) use location::{Location, file_name};
 pub(crate) use object::{Body, Object, ObjectVersion, Part};
 pub use policy::AccessPolicy;

@@ -16,9 +16,10 @@ use object_store::{
 };
 
 use super::Location;
-use super::access::Access;
+use super::access::{Access, Connected};
+use super::failure::{describe, may_be_about_range};
 use super::requests::Permit;
-use crate::error::{Error, ErrorKind, Result, with_sources};
+use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Object {
@@ -87,51 +88,81 @@ impl Object {
         self.path().is_some() && self.access.has_store(&self.location)
     }
 
-    async fn address(&self) -> Result<(&dyn ObjectStore, Path)> {
+    async fn address(&self) -> Result<(Connected, Path)> {
         let path = self.path().ok_or_else(|| {
             Error::config(
                 "the path has a doubled slash, a `.` or `..` part, or a control character, which \
                  the object store client cannot address; copy the file to a plain path",
             )
         })?;
-        Ok((self.access.store(&self.location).await?, path))
+        Ok((self.access.connect(&self.location).await?, path))
+    }
+
+    /// Makes a request, and makes it again if the store rejects credentials that can be renewed.
+    async fn request<T, F: Future<Output = Result<T>>>(
+        &self,
+        send: impl Fn(Arc<dyn ObjectStore>, Path) -> F,
+    ) -> Result<T> {
+        let mut is_first = true;
+        loop {
+            let (connected, path) = self.address().await?;
+            match send(Arc::clone(&connected.store), path).await {
+                Err(error)
+                    if std::mem::take(&mut is_first)
+                        && self.access.may_retry(&connected, &error).await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn head(&self) -> Result<ObjectMeta> {
+        let requests = &self.access.requests;
+        self.request(|store, path| async move {
+            requests.in_time(store.head(&path)).await?.map_err(|error| self.describe(error))
+        })
+        .await
     }
 
     /// `None` says that the store cannot serve this part, and that the whole file must be fetched:
     /// it ignores ranges, or the file is empty.
     pub(crate) async fn get(&self, part: Part) -> Result<Option<Body<'_>>> {
-        let (store, path) = self.address().await?;
         let request = self.access.requests.permit_for(&self.location).await;
         let range = match &part {
             Part::All => None,
             Part::Range(range) => Some(GetRange::Bounded(range.clone())),
             Part::Last(length) => Some(GetRange::Suffix(*length)),
         };
+        // The inner error is one after which another request may help.
         let get = |range: Option<GetRange>| {
-            self.access
-                .requests
-                .in_time(store.get_opts(&path, GetOptions { range, ..GetOptions::default() }))
+            self.request(move |store, path| {
+                let options = GetOptions { range: range.clone(), ..GetOptions::default() };
+                async move {
+                    match self.access.requests.in_time(store.get_opts(&path, options)).await? {
+                        Ok(answer) => Ok(Ok(answer)),
+                        Err(error) => {
+                            let is_unsupported =
+                                matches!(error, object_store::Error::NotSupported { .. });
+                            let error = self.describe(error);
+                            if may_be_about_range(&error) {
+                                Ok(Err((error, is_unsupported)))
+                            } else {
+                                Err(error)
+                            }
+                        }
+                    }
+                }
+            })
         };
         let mut answer = get(range).await?;
-        if let (Err(object_store::Error::NotSupported { .. }), Part::Last(length)) =
-            (&answer, &part)
-        {
+        if let (Err((_, true)), Part::Last(length)) = (&answer, &part) {
             // Azure has no suffix ranges.
-            let size = self
-                .access
-                .requests
-                .in_time(store.head(&path))
-                .await?
-                .map_err(|e| self.describe(e))?
-                .size;
+            let size = self.head().await?.size;
             answer = get(Some(GetRange::Bounded(size.saturating_sub(*length)..size))).await?;
         }
-        let answer = match answer.map_err(|error| self.describe(error)) {
-            Ok(answer) => answer,
-            Err(error) if error.kind() == ErrorKind::Unavailable && !matches!(part, Part::All) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
+        let answer = match (answer, &part) {
+            (Ok(answer), _) => answer,
+            (Err((error, _)), Part::All) => return Err(error),
+            (Err(_), _) => return Ok(None),
         };
         let size = answer.meta.size;
         let expected = match part {
@@ -188,22 +219,13 @@ impl Object {
 
     /// `None` if it does not exist.
     pub(crate) async fn size(&self) -> Result<Option<u64>> {
-        let head = async {
-            let (store, path) = self.address().await?;
-            let _request = self.access.requests.permit_for(&self.location).await;
-            self.access
-                .requests
-                .in_time(store.head(&path))
-                .await?
-                .map_err(|error| self.describe(error))
-        };
-        Ok(self.unless_absent(head.await)?.map(|file| file.size))
+        let _request = self.access.requests.permit_for(&self.location).await;
+        Ok(self.unless_absent(self.head().await)?.map(|file| file.size))
     }
 
     /// The files and folders directly in this folder.
     pub(crate) async fn list(&self) -> Result<Listing> {
-        let list = async {
-            let (store, path) = self.address().await?;
+        let list = self.request(|store, path| async move {
             let _request = self.access.requests.permit_for(&self.location).await;
             // A large folder takes many pages, and the client shows none until it has all.
             let pages = tokio::time::timeout(
@@ -215,7 +237,7 @@ impl Object {
                 Error::unavailable("timed out; check the endpoint, or raise iceberg.timeout_ms")
             })?;
             pages.map_err(|error| self.describe(error))
-        };
+        });
         let found = match list.await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => return Ok(Listing::default()),
             found => found
@@ -240,8 +262,7 @@ impl Object {
             let names = self.list().await?.files.into_iter().map(|(name, _)| name);
             return Ok((names.filter(|name| name.as_str() > after).collect(), true));
         }
-        let list = async {
-            let (store, path) = self.address().await?;
+        let list = self.request(|store, path| async move {
             let _request = self.access.requests.permit_for(&self.location).await;
             let mut files = match after {
                 "" => store.list(Some(&path)),
@@ -258,7 +279,7 @@ impl Object {
                 );
             }
             Ok((names, false))
-        };
+        });
         list.await
             .map_err(|error: Error| error.context(format_args!("cannot list {}", self.location)))
     }
@@ -271,17 +292,32 @@ impl Object {
     ) -> Result<bool> {
         let cannot_list =
             |error: Error| error.context(format_args!("cannot list {}", self.location));
-        let (store, path) = self.address().await.map_err(cannot_list)?;
         let _request = self.access.requests.permit_for(&self.location).await;
-        let mut files = store.list(Some(&path));
-        while let Some(file) =
-            self.access.requests.in_time(files.next()).await.map_err(cannot_list)?
-        {
-            if !visit(&file.map_err(|error| cannot_list(self.describe(error)))?)? {
-                return Ok(false);
+        // Only the cloud stores have credentials that are renewed, and they list in order.
+        let (mut last, mut may_retry) = (None, true);
+        'listing: loop {
+            let (connected, path) = self.address().await.map_err(cannot_list)?;
+            let mut files = match &last {
+                Some(last) => connected.store.list_with_offset(Some(&path), last),
+                None => connected.store.list(Some(&path)),
+            };
+            while let Some(file) =
+                self.access.requests.in_time(files.next()).await.map_err(cannot_list)?
+            {
+                match file.map_err(|error| self.describe(error)) {
+                    Ok(file) if visit(&file)? => (last, may_retry) = (Some(file.location), true),
+                    Ok(_) => return Ok(false),
+                    Err(error)
+                        if std::mem::take(&mut may_retry)
+                            && self.access.may_retry(&connected, &error).await =>
+                    {
+                        continue 'listing;
+                    }
+                    Err(error) => return Err(cannot_list(error)),
+                }
             }
+            return Ok(true);
         }
-        Ok(true)
     }
 
     fn unless_absent<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
@@ -293,48 +329,8 @@ impl Object {
     }
 
     fn describe(&self, error: object_store::Error) -> Error {
-        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        use std::io::ErrorKind as Io;
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let io = causes
-            .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-            .map(std::io::Error::kind)
-            .next();
-        let whole = with_sources(&error);
-        let text = self.access.properties.scrub(&without_xml(&whole));
-        let holds_no_secret = text == whole;
-        let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
-            || io == Some(Io::PermissionDenied);
-        let described = if denied || text.contains("ExpiredToken") {
-            let remedy = match self.location.family() {
-                "file" => "check the file's permissions",
-                "s3" => {
-                    "check the credentials. Without s3:ListBucket, S3 also answers so for a file that does not exist"
-                }
-                _ => "check the credentials",
-            };
-            Error::new(ErrorKind::Denied, format!("access denied ({text}); {remedy}"))
-        } else if matches!(error, NotFound { .. }) || io == Some(Io::NotADirectory) {
-            Error::new(ErrorKind::FileNotFound, "file not found")
-        } else if text.contains("BadScheme") || text.contains("scheme is not allowed") {
-            Error::config(
-                "the store's endpoint is plain http; set AWS_ALLOW_HTTP=true (AZURE_ALLOW_HTTP for Azure) to allow that",
-            )
-        } else {
-            Error::unavailable(text)
-        };
-        if holds_no_secret { described.caused_by(error) } else { described }
+        describe(error, &self.location, &self.access)
     }
-}
-
-/// Keeps only the code of an XML error body: the rest can quote the request's credentials.
-fn without_xml(message: &str) -> String {
-    let Some(start) = message.find("<?xml").or_else(|| message.find("<Error")) else {
-        return message.chars().take(600).collect();
-    };
-    let code = message.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-    format!("{}{}", &message[..start], code.map_or("", |(code, _)| code))
 }
 
 impl ObjectVersion {
@@ -368,9 +364,10 @@ impl Body<'_> {
         let chunk = match &mut self.source {
             Source::File(file) => {
                 // Allocated here: a buffer stays with its thread's heap, and blocking threads are many.
-                let (file, start, buffer) =
-                    (Arc::clone(file), self.range.start, vec![0; left.min(most) as usize]);
-                let read = SpawnedTask::spawn_blocking(move || read_at(&file, start, buffer));
+                let range = self.range.start..self.range.start + left.min(most);
+                let (file, buffer) =
+                    (Arc::clone(file), Vec::with_capacity(left.min(most) as usize));
+                let read = SpawnedTask::spawn_blocking(move || read_at(&file, range, buffer));
                 self.object
                     .access
                     .requests
@@ -409,8 +406,16 @@ impl Body<'_> {
     }
 }
 
-fn read_at(mut file: &std::fs::File, start: u64, mut bytes: Vec<u8>) -> std::io::Result<Bytes> {
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes.into())
+fn read_at(
+    mut file: &std::fs::File,
+    range: Range<u64>,
+    mut bytes: Vec<u8>,
+) -> std::io::Result<Bytes> {
+    let length = range.end - range.start;
+    file.seek(SeekFrom::Start(range.start))?;
+    // Unlike `read_exact`, this needs no buffer of zeros first.
+    match file.take(length).read_to_end(&mut bytes)? as u64 == length {
+        true => Ok(bytes.into()),
+        false => Err(std::io::ErrorKind::UnexpectedEof.into()),
+    }
 }

@@ -52,6 +52,13 @@ impl Properties {
         keys.iter().find_map(|key| self.get(key))
     }
 
+    /// Whether the key is set to one of Python's spellings of true.
+    pub(crate) fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| {
+            ["true", "t", "yes", "y", "on", "1"].contains(&&*value.to_ascii_lowercase())
+        })
+    }
+
     pub(crate) fn set(&mut self, key: &str, value: &str) {
         self.0.insert(key.to_ascii_lowercase(), value.to_owned());
     }
@@ -62,10 +69,13 @@ impl Properties {
 
     /// These, overridden by `other`.
     pub(crate) fn with(&self, other: &Self) -> Self {
-        // A session token belongs to the keys that it came with.
+        // A session token, and a role to assume, belong to the keys that they came with.
         let replaces_keys = other.get("s3.access-key-id").is_some();
         self.iter()
-            .filter(|(key, _)| !(replaces_keys && key.ends_with(".session-token")))
+            .filter(|(key, _)| {
+                !(replaces_keys
+                    && [".session-token", ".role-arn"].iter().any(|end| key.ends_with(end)))
+            })
             .chain(other.iter())
             .collect()
     }
@@ -95,10 +105,13 @@ impl Properties {
         }
         text = text.split(' ').map(without_credentials).collect::<Vec<_>>().join(" ");
         for (_, value) in self.iter().filter(|(key, _)| is_secret_key(key)) {
-            // A `credential` is `id:secret`, a header `Bearer secret`; a server may echo either part.
+            // A `credential` is `id:secret`, a header `Bearer secret`, and a connection string has a
+            // key in it; a server may echo any part.
             // Short values, such as `true`, would blot out ordinary words.
             for secret in std::iter::once(value)
-                .chain(value.split([':', ' ']).skip(1))
+                .chain(value.split([':', ' ']).skip(1).chain(value.split(';').filter_map(|part| {
+                    Some(part.split_once("Key=").or(part.split_once("Signature="))?.1)
+                })))
                 .filter(|secret| secret.len() > 5)
             {
                 text = text.replace(secret, HIDDEN);

@@ -110,7 +110,7 @@ async fn what_is_no_table_says_what_it_is() {
     for (location, words) in [
         ("s3://b/delta", "a Delta table"),
         ("s3://b/nothing", "no Iceberg table found"),
-        ("hdfs://node/t", "register a store"),
+        ("ftp://node/t", "register a store"),
     ] {
         db.fails(
             &format!("CREATE EXTERNAL TABLE t STORED AS ICEBERG LOCATION '{location}'"),

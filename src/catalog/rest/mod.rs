@@ -1,20 +1,24 @@
 //! An Iceberg REST catalog.
 
 mod auth;
+mod client;
+mod entra;
+mod oauth;
+mod vendor;
+mod wire;
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::runtime::SpawnedTask;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
 
-use self::auth::{Auth, base_uri};
+use self::auth::base_uri;
+use self::client::{Call, Client, headers};
+use self::vendor::TableVendor;
+use self::wire::{Config, Identifier, LoadedTable, properties_of};
 use super::common::{no_pointer, no_such_table};
-use super::http::{Http, PageKeys, Reply, all_pages};
+use super::http::{PageKeys, Reply, all_pages};
 use super::{Catalog, ListedTable, TablePointer};
 use crate::error::{Error, Result};
 use crate::runtime::Lease;
@@ -24,40 +28,9 @@ use crate::storage::Properties;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct Rest {
-    http: Http,
-    auth: Auth,
-    headers: HeaderMap,
+    client: Arc<Client>,
     /// The server's defaults, then the client's properties, then the server's overrides.
     properties: Properties,
-}
-
-type Settings = Option<HashMap<String, Value>>;
-
-#[derive(Deserialize)]
-struct Config {
-    defaults: Settings,
-    overrides: Settings,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct LoadedTable<'a> {
-    metadata_location: Option<String>,
-    #[serde(borrow)]
-    metadata: Option<&'a RawValue>,
-    config: Settings,
-    storage_credentials: Option<Vec<StorageCredential>>,
-}
-
-#[derive(Deserialize)]
-struct StorageCredential {
-    prefix: String,
-    config: Settings,
-}
-
-#[derive(Deserialize)]
-struct Identifier {
-    name: String,
 }
 
 const NEXT_PAGE: &str = "next-page-token";
@@ -70,15 +43,6 @@ fn says_absent(reply: &Reply, types: &[&str]) -> bool {
     let Some(mut found) = reply.error_type().filter(|_| reply.status == 404) else { return false };
     found.retain(|c| c.is_ascii_alphabetic());
     types.iter().any(|known| found.to_ascii_lowercase().contains(known))
-}
-
-fn properties_of(settings: Settings) -> Properties {
-    let text = |value: Value| match value {
-        Value::Null => None,
-        Value::String(text) => Some(text),
-        other => Some(other.to_string()),
-    };
-    settings.into_iter().flatten().filter_map(|(key, value)| Some((key, text(value)?))).collect()
 }
 
 fn escape(text: &str) -> String {
@@ -95,78 +59,36 @@ fn segment(escaped: String) -> Result<String> {
     }
 }
 
-fn headers(properties: &Properties) -> Result<HeaderMap> {
-    let delegation = ("header.x-iceberg-access-delegation", "vended-credentials");
-    let project = properties.get("gcs.project-id").filter(|_| auth::is_google(properties));
-    let defaults = std::iter::once(delegation)
-        .chain(project.map(|project| ("header.x-goog-user-project", project)));
-    let mut headers = HeaderMap::new();
-    for (key, value) in defaults.chain(properties.iter()) {
-        let Some(name) = key.strip_prefix("header.") else { continue };
-        let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
-        else {
-            return Err(Error::config(format!("{key} is not a valid HTTP header")));
-        };
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Ok(headers)
-}
-
 impl Rest {
-    pub(super) async fn connect(client: &Properties) -> Result<Self> {
-        let http = Http::new(client)?;
-        let mut rest = Self {
-            auth: Auth::new(client)?,
-            http,
-            headers: headers(client)?,
-            properties: client.clone(),
-        };
+    pub(super) async fn connect(own: &Properties) -> Result<Self> {
+        let mut client = Client::new(own).await?;
         let query =
-            client.get("warehouse").map(|warehouse| format!("?warehouse={}", escape(warehouse)));
-        let reply = rest
-            .get(format!("{}/v1/config{}", base_uri(client)?, query.unwrap_or_default()), None)
-            .await;
+            own.get("warehouse").map(|warehouse| format!("?warehouse={}", escape(warehouse)));
+        let url = format!("{}/v1/config{}", base_uri(own)?, query.unwrap_or_default());
+        let reply = client.send(Call { url, ..Call::default() }).await;
         let config: Config = reply
             .and_then(Reply::ok)
             .and_then(|reply| reply.json())
             .map_err(|e| e.context("GET /v1/config"))?;
-        rest.properties =
-            properties_of(config.defaults).with(client).with(&properties_of(config.overrides));
-        rest.headers = headers(&rest.properties)?;
-        Ok(rest)
+        let properties =
+            properties_of(config.defaults).with(own).with(&properties_of(config.overrides));
+        client.headers = headers(&properties)?;
+        Ok(Self { client: Arc::new(client), properties })
     }
 
-    async fn get(&self, url: String, lease: Option<&Lease>) -> Result<Reply> {
-        let mut rejected = None;
-        loop {
-            let authorization = self.auth.header(&self.http, rejected.as_ref()).await?;
-            let mut headers = self.headers.clone();
-            headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
-            let mut reply = self
-                .http
-                .send_counted(self.http.client.get(&url).headers(headers).build(), lease)
-                .await?;
-            if matches!(reply.status.as_u16(), 401 | 419)
-                && rejected.is_none()
-                && self.auth.can_renew()
-            {
-                rejected = authorization;
-                continue;
-            }
-            if !reply.status.is_success() {
-                reply.body = auth::without_token(&reply.body, authorization.as_ref());
-            }
-            return Ok(reply);
-        }
-    }
-
-    /// Gets `path` under `/v1/{prefix}/namespaces`.
-    async fn resource(&self, path: String, lease: Option<&Lease>) -> Result<Reply> {
+    /// The URL of `path` under `/v1/{prefix}/namespaces`.
+    fn url(&self, path: &str) -> Result<String> {
         let prefix =
             self.properties.get("prefix").map(|prefix| format!("{}/", prefix.trim_matches('/')));
-        let base = base_uri(&self.properties)?;
-        self.get(format!("{base}/v1/{}namespaces{path}", prefix.unwrap_or_default()), lease).await
+        Ok(format!(
+            "{}/v1/{}namespaces{path}",
+            base_uri(&self.properties)?,
+            prefix.unwrap_or_default()
+        ))
+    }
+
+    async fn resource(&self, path: String, lease: Option<&Lease>) -> Result<Reply> {
+        self.client.send(Call { url: self.url(&path)?, lease, ..Call::default() }).await
     }
 
     /// The reply, if it is a success. The server's settings may hold secrets too.
@@ -246,38 +168,49 @@ impl Rest {
         if namespace.is_empty() {
             return Err(no_such_table());
         }
-        let path = format!(
-            "/{}/tables/{}?snapshots=all",
-            self.namespace(namespace)?,
-            segment(escape(name))?
-        );
-        let reply = self.resource(path, lease).await?;
+        let path = format!("/{}/tables/{}", self.namespace(namespace)?, segment(escape(name))?);
+        let reply = self.resource(format!("{path}?snapshots=all"), lease).await?;
         if says_absent(&reply, &NO_TABLE) || says_absent(&reply, &NO_NAMESPACE) {
             return Err(no_such_table());
         }
         let reply = self.accept(reply)?;
-        let properties = self.properties.clone();
-        SpawnedTask::spawn_blocking(move || pointer(reply, &properties)).await?
+        let (properties, client, url) =
+            (self.properties.clone(), Arc::clone(&self.client), self.url(&path)?);
+        SpawnedTask::spawn_blocking(move || pointer(reply, &properties, client, url)).await?
     }
 }
 
-fn pointer(reply: Reply, catalog: &Properties) -> Result<TablePointer> {
-    let table: LoadedTable = reply.json()?;
+/// `url` is the table's own in the catalog.
+fn pointer(
+    reply: Reply,
+    catalog: &Properties,
+    client: Arc<Client>,
+    url: String,
+) -> Result<TablePointer> {
+    let mut table: LoadedTable = reply.json()?;
+    let scoped = table.take_scoped();
     let location = table.metadata_location.unwrap_or_default();
     if location.is_empty() && table.metadata.is_none() {
         return Err(no_pointer());
     }
     let mut pointer = TablePointer::new(location);
     let config = properties_of(table.config);
-    pointer.scoped = table
-        .storage_credentials
-        .into_iter()
-        .flatten()
-        .map(|c| (c.prefix, properties_of(c.config)))
-        .collect();
+    pointer.scoped = scoped;
     pointer.vended = !pointer.scoped.is_empty()
         || config.first(&["gcs.oauth2.token", "s3.access-key-id"]).is_some();
     pointer.properties = catalog.with(&config);
+    let vendor = TableVendor::new(
+        client,
+        url,
+        &pointer.properties,
+        config.get("token"),
+        table.remote_signing_config,
+    )?;
+    let has_azure_token =
+        config.iter().any(|(key, _)| key.starts_with("adls.") && key.contains("token"));
+    if pointer.vended || has_azure_token || vendor.signs() {
+        pointer.vendor = Some(Arc::new(vendor));
+    }
     // The metadata stays where it is in the reply, which may be hundreds of megabytes.
     let span = table
         .metadata
