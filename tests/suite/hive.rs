@@ -48,11 +48,30 @@ fn table() -> Vec<u8> {
     ])
 }
 
-/// Hive 4.0.1, which has neither `get_table` nor `get_table_objects_by_name`.
+/// Hive 4.0.1, which has neither `get_table` nor `get_table_objects_by_name`. Its database has an
+/// insert-only table, so it fails a batch unless field 3 says that the client knows those.
 fn hive_4(request: &[u8]) -> Vec<u8> {
     let name_end = 8 + request[7] as usize;
     let (kind, result) = match &request[8..name_end] {
         b"get_table_req" => (2, structure(&[(12, 0, structure(&[(12, 1, table())]))])),
+        b"get_table_objects_by_name_req"
+            if !request
+                .windows(15)
+                .any(|it| it == b"\x0c\0\x03\x0f\0\x01\x08\0\0\0\x01\0\0\0\x02") =>
+        {
+            (
+                2,
+                structure(&[(
+                    12,
+                    1,
+                    structure(&[(
+                        11,
+                        1,
+                        text("Your client does not appear to support insert-only tables"),
+                    )]),
+                )]),
+            )
+        }
         b"get_table_objects_by_name_req" => {
             (2, structure(&[(12, 0, structure(&[(15, 1, list(12, &[table()]))]))]))
         }

@@ -13,7 +13,9 @@ use thrift::protocol::{
 use super::wire::Value;
 use crate::error::{Error, Result};
 
-pub(super) const NO_KERBEROS: &str = "the metastore needs Kerberos (SASL), which is not supported; use its REST endpoint, or open the table by its metadata file";
+const NO_KERBEROS: &str =
+    "the metastore needs Kerberos (SASL); set hive.kerberos-authentication = true, and run kinit";
+pub(super) const KERBEROS_FAILED: &str = "Kerberos failed";
 
 /// A buffered server waits for ever for the rest of a framed request, so the first call is a
 /// trivial one with a short limit.
@@ -25,6 +27,8 @@ const TIMED_OUT: &str = "timed out waiting for an answer";
 
 pub(super) struct Dial {
     pub(super) framed: bool,
+    /// The first part of the server's principal, if it uses Kerberos.
+    pub(super) kerberos_service: Option<String>,
     pub(super) timeout: Duration,
     /// `user:group`, to be announced to the server.
     pub(super) ugi: Option<String>,
@@ -33,6 +37,8 @@ pub(super) struct Dial {
 pub(super) struct Connection {
     socket: BufReader<TcpStream>,
     framed: bool,
+    #[cfg(feature = "kerberos")]
+    sasl: Option<super::sasl::Session>,
     sequence: i32,
 }
 
@@ -41,9 +47,20 @@ impl Dial {
         let limit = self.timeout.min(GREETING_TIMEOUT);
         let socket = open(address, limit)
             .map_err(|error| format!("{error}; check the uri and that the metastore runs"))?;
-        let mut connection =
-            Connection { socket: BufReader::new(socket), framed: self.framed, sequence: 0 };
+        let mut connection = Connection {
+            socket: BufReader::new(socket),
+            framed: self.framed,
+            #[cfg(feature = "kerberos")]
+            sasl: None,
+            sequence: 0,
+        };
         connection.wait_at_most(limit)?;
+        #[cfg(feature = "kerberos")]
+        if let Some(service) = &self.kerberos_service {
+            let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+            let session = super::sasl::Session::negotiate(&mut connection.socket, service, host);
+            connection.sasl = Some(session.map_err(|cause| format!("{KERBEROS_FAILED}: {cause}"))?);
+        }
         // Any reply will do, "unknown method" too.
         if let Err(cause) = connection.call("getVersion", &Value::Struct(Vec::new())) {
             return Err(self.diagnose(address, limit, &cause));
@@ -65,14 +82,16 @@ impl Dial {
     /// Why a server that took the connection did not answer its first call.
     fn diagnose(&self, address: &str, limit: Duration, cause: &str) -> String {
         let is_sasl = || cause != TIMED_OUT && speaks_sasl(address, limit).unwrap_or(false);
-        if cause == NO_KERBEROS || is_sasl() {
+        if self.kerberos_service.is_some() {
+            cause.into()
+        } else if cause == NO_KERBEROS || is_sasl() {
             NO_KERBEROS.into()
         } else if self.framed {
             format!("{cause}; if the server is not framed, set hive.transport = buffered")
         } else {
             format!(
                 "{cause}; if the server is framed, set hive.transport = framed \
-                 (Kerberos and TLS are not supported)"
+                 (TLS is not supported)"
             )
         }
     }
@@ -120,6 +139,12 @@ impl Connection {
             .write_message_begin(&header)
             .and_then(|()| arguments.write(&mut output))
             .map_err(describe)?;
+        #[cfg(feature = "kerberos")]
+        if let Some(sasl) = &mut self.sasl {
+            let reply =
+                sasl.call(&mut self.socket, &request, MAX_REPLY_BYTES).map_err(describe_io)?;
+            return read_reply(&reply[..], method, self.sequence);
+        }
         if self.framed {
             request.splice(..0, (request.len() as u32).to_be_bytes());
         }
@@ -133,28 +158,28 @@ impl Connection {
         if self.framed {
             self.socket.read_exact(&mut [0; 4]).map_err(describe_io)?;
         }
-        let limits =
-            TConfiguration::builder().max_string_size(Some(32 << 20)).build().map_err(describe)?;
-        let mut input = TBinaryInputProtocol::with_config(
-            (&mut self.socket).take(MAX_REPLY_BYTES),
-            true,
-            limits,
-        );
-        let header = input.read_message_begin().map_err(describe)?;
-        let reply = Value::read_struct(&mut input).map_err(describe)?;
-        if header.sequence_number != self.sequence {
-            return Err("the server answered another call".into());
-        }
-        Ok(match header.message_type {
-            TMessageType::Exception => {
-                let message = reply.into_field(1).into_text().unwrap_or_default();
-                Err(Error::unavailable(format!(
-                    "the metastore failed on {method} ({message}); Hive 2.3 or later is needed"
-                )))
-            }
-            _ => Ok(reply),
-        })
+        read_reply((&mut self.socket).take(MAX_REPLY_BYTES), method, self.sequence)
     }
+}
+
+fn read_reply(bytes: impl Read, method: &str, sequence: i32) -> Result<Result<Value>, String> {
+    let limits =
+        TConfiguration::builder().max_string_size(Some(32 << 20)).build().map_err(describe)?;
+    let mut input = TBinaryInputProtocol::with_config(bytes, true, limits);
+    let header = input.read_message_begin().map_err(describe)?;
+    let reply = Value::read_struct(&mut input).map_err(describe)?;
+    if header.sequence_number != sequence {
+        return Err("the server answered another call".into());
+    }
+    Ok(match header.message_type {
+        TMessageType::Exception => {
+            let message = reply.into_field(1).into_text().unwrap_or_default();
+            Err(Error::unavailable(format!(
+                "the metastore failed on {method} ({message}); Hive 2.3 or later is needed"
+            )))
+        }
+        _ => Ok(reply),
+    })
 }
 
 fn describe_io(error: std::io::Error) -> String {

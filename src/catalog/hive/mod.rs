@@ -1,6 +1,10 @@
 //! A Hive Metastore, 2.3 to 4.x. Only the `_req` calls are used: 4.0.1 removed the older ones.
 
 mod connection;
+#[cfg(feature = "kerberos")]
+mod gssapi;
+#[cfg(feature = "kerberos")]
+mod sasl;
 mod wire;
 
 use std::sync::Arc;
@@ -22,6 +26,8 @@ use crate::storage::Properties;
 /// A metastore gives each connection a thread.
 const CONNECTIONS: usize = 8;
 const TABLES_PER_REQUEST: usize = 100;
+/// Without this capability, Hive 3 and 4 fail a whole batch that holds one such table.
+const INSERT_ONLY_TABLES: i32 = 2;
 
 pub(super) struct Hive {
     servers: Arc<Servers>,
@@ -65,17 +71,20 @@ impl Servers {
                 Err(cause) => failures.push(format!("thrift://{address}: {cause}")),
             }
         }
-        Err(Error::unavailable(format!("no metastore answered: {}", failures.join(". "))))
+        let is_denied =
+            failures.iter().all(|failure| failure.contains(connection::KERBEROS_FAILED));
+        let kind = if is_denied { ErrorKind::Denied } else { ErrorKind::Unavailable };
+        Err(Error::new(kind, format!("no metastore answered: {}", failures.join(". "))))
     }
 }
 
 impl Hive {
     pub(super) fn new(properties: &Properties) -> Result<Self> {
-        if properties
-            .get("hive.kerberos-authentication")
-            .is_some_and(|on| on.eq_ignore_ascii_case("true"))
-        {
-            return Err(Error::config(connection::NO_KERBEROS));
+        let wants_kerberos = properties.is_on("hive.kerberos-authentication");
+        if wants_kerberos && !cfg!(feature = "kerberos") {
+            return Err(Error::config(
+                "this build lacks Kerberos for Hive; enable the `kerberos` feature",
+            ));
         }
         let framed = match properties.get("hive.transport").map(str::to_ascii_lowercase).as_deref()
         {
@@ -98,7 +107,9 @@ impl Hive {
         let servers = Servers {
             addresses: uris.split(',').map(address).collect::<Result<_>>()?,
             dial: Dial {
-                framed,
+                framed: framed && !wants_kerberos,
+                kerberos_service: wants_kerberos
+                    .then(|| properties.get("hive.kerberos-service-name").unwrap_or("hive").into()),
                 timeout: timeout(properties)?,
                 ugi: properties.get("ugi").map(str::to_owned),
             },
@@ -138,7 +149,8 @@ impl Hive {
 
     /// The argument of both `_req` calls.
     fn request(&self, database: &str, names: Value) -> Vec<(i16, Value)> {
-        let mut fields = vec![(1, Value::text(database)), (2, names)];
+        let capabilities = Value::Struct(vec![(1, Value::Numbers(vec![INSERT_ONLY_TABLES]))]);
+        let mut fields = vec![(1, Value::text(database)), (2, names), (3, capabilities)];
         fields.extend(self.catalog.as_deref().map(|catalog| (4, Value::text(catalog))));
         vec![(1, Value::Struct(fields))]
     }

@@ -13,6 +13,8 @@ const MAX_VALUES: usize = 5_000_000;
 pub(super) enum Value {
     Text(String),
     List(Vec<Value>),
+    /// A list of enum values, in a request.
+    Numbers(Vec<i32>),
     Map(Vec<(Value, Value)>),
     Struct(Vec<(i16, Value)>),
     /// A number or a boolean, which no caller reads.
@@ -51,7 +53,7 @@ impl Value {
             .collect()
     }
 
-    /// Writes a struct of strings, lists of strings and such structs: all that a request holds.
+    /// Writes a struct of strings, lists and such structs: all that a request holds.
     pub(super) fn write(&self, output: &mut dyn TOutputProtocol) -> thrift::Result<()> {
         match self {
             Self::Text(text) => output.write_string(text),
@@ -60,11 +62,15 @@ impl Value {
                     .write_list_begin(&TListIdentifier::new(TType::String, items.len() as i32))?;
                 items.iter().try_for_each(|item| item.write(output))
             }
+            Self::Numbers(items) => {
+                output.write_list_begin(&TListIdentifier::new(TType::I32, items.len() as i32))?;
+                items.iter().try_for_each(|item| output.write_i32(*item))
+            }
             Self::Struct(fields) => {
                 for (id, value) in fields {
                     let field_type = match value {
                         Self::Text(_) => TType::String,
-                        Self::List(_) => TType::List,
+                        Self::List(_) | Self::Numbers(_) => TType::List,
                         _ => TType::Struct,
                     };
                     output.write_field_begin(&TFieldIdentifier::new("", field_type, *id))?;
