@@ -1,20 +1,27 @@
 // Serves Hive's own metastore handler on loopback, over an in-memory Derby database. Hive's launcher
-// would listen on every interface. Arguments: BUFFERED_PORT FRAMED_PORT SASL_PORT
+// would listen on every interface. Arguments: KEYTAB BUFFERED_PORT FRAMED_PORT, then a port for
+// each of Kerberos's three levels of protection.
 
 import java.io.File;
 import java.net.InetSocketAddress;
+import java.util.List;
 import java.util.Map;
+import javax.security.sasl.Sasl;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.*;
+import org.apache.hadoop.hive.metastore.api.ThriftHiveMetastore;
 import org.apache.hadoop.hive.metastore.txn.TxnDbUtil;
+import org.apache.hadoop.hive.shims.ShimLoader;
 import org.apache.hadoop.hive.thrift.TUGIContainingTransport;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.thrift.TProcessor;
 import org.apache.thrift.server.TThreadPoolServer;
 import org.apache.thrift.transport.*;
 import org.apache.thrift.transport.layered.TFramedTransport;
 
 public class Metastore {
-  public static void main(String[] ports) throws Exception {
+  public static void main(String[] arguments) throws Exception {
     Map.of(
             "javax.jdo.option.ConnectionURL", "jdbc:derby:memory:metastore;create=true",
             "datanucleus.schema.autoCreateAll", "true",
@@ -28,11 +35,17 @@ public class Metastore {
     TxnDbUtil.prepDb(conf);
     var handler = HiveMetaStore.newRetryingHMSHandler("metastore", conf, false);
 
-    // No KDC is needed to be refused by the transport of a Kerberos-only server.
-    var sasl = new TSaslServerTransport.Factory("GSSAPI", "hive", "localhost", Map.of(), callbacks -> {});
-    serve(ports[2], sasl, new TSetIpAddressProcessor<>(handler));
-    serve(ports[1], new TFramedTransport.Factory(), new TSetIpAddressProcessor<>(handler));
-    serve(ports[0], new TUGIContainingTransport.Factory(), new TUGIBasedProcessor<>(handler));
+    var login = new Configuration();
+    login.set("hadoop.security.authentication", "kerberos");
+    UserGroupInformation.setConfiguration(login);
+    var kerberos = ShimLoader.getHadoopThriftAuthBridge().createServer(arguments[0], "hive/localhost@TEST");
+    var levels = List.of("auth", "auth-int", "auth-conf");
+    for (int at = 0; at < levels.size(); at++) {
+      var sasl = kerberos.createTransportFactory(Map.of(Sasl.QOP, levels.get(at), Sasl.SERVER_AUTH, "true"));
+      serve(arguments[3 + at], sasl, new ThriftHiveMetastore.Processor<>(handler));
+    }
+    serve(arguments[2], new TFramedTransport.Factory(), new TSetIpAddressProcessor<>(handler));
+    serve(arguments[1], new TUGIContainingTransport.Factory(), new TUGIBasedProcessor<>(handler));
   }
 
   static void serve(String port, TTransportFactory transport, TProcessor processor) throws Exception {

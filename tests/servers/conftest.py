@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 
 TOOLS = Path(os.environ["ICEBERG_HISTORY_TOOLS"])
 KEY, SECRET = "testkey", "testsecret"
@@ -73,14 +74,54 @@ def seaweed(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def metastore(tmp_path_factory):
-    """One metastore's URI by transport."""
-    ports = {transport: free_port() for transport in ("buffered", "framed", "sasl")}
+def kdc(tmp_path_factory):
+    """A realm's keytab, and the environment of a user who has run `kinit` in it."""
+    folder, port, tools = tmp_path_factory.mktemp("kdc"), free_port(), TOOLS / "krb5-1.22.2"
+    (folder / "krb5.conf").write_text(f"""
+[libdefaults]
+default_realm = TEST
+dns_lookup_kdc = false
+dns_lookup_realm = false
+dns_canonicalize_hostname = false
+qualify_shortname = ""
+rdns = false
+[realms]
+TEST = {{
+  kdc = 127.0.0.1:{port}
+  kdc_listen = 127.0.0.1:{port}
+  kdc_tcp_listen = 127.0.0.1:{port}
+  database_name = {folder}/db
+  key_stash_file = {folder}/stash
+}}
+""")
+    user = {"KRB5_CONFIG": f"{folder}/krb5.conf", "KRB5CCNAME": f"FILE:{folder}/tickets"}
+    env = user | {"KRB5_KDC_PROFILE": user["KRB5_CONFIG"]}
+
+    def run(tool, *arguments):
+        subprocess.run([tools / tool, *arguments], env=env, check=True, capture_output=True)
+
+    run("sbin/kdb5_util", "create", "-s", "-P", "test", "-r", "TEST")
+    for principal in ("hdfs/localhost", "HTTP/localhost", "hive/localhost", "reader"):
+        run("sbin/kadmin.local", "addprinc", "-randkey", principal)
+        run("sbin/kadmin.local", "ktadd", "-k", folder / "keytab", principal)
+    with server(folder, [tools / "sbin/krb5kdc", "-n"], [port], env=env):
+        run("bin/kinit", "-kt", folder / "keytab", "reader")
+        yield folder / "keytab", user
+
+
+@pytest.fixture(scope="session")
+def metastore(tmp_path_factory, kdc):
+    """One metastore's URI by transport, or by the protection that its Kerberos asks for."""
+    keytab, user = kdc
+    transports = ("buffered", "framed", "auth", "auth-int", "auth-conf")
+    ports = {transport: free_port() for transport in transports}
     command = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    command += [f"-Djava.security.krb5.conf={user['KRB5_CONFIG']}"]
     command += ["-cp", f"{TOOLS}/pyspark-4.0.1/pyspark/jars/*"]
-    command += [Path(__file__).with_name("Metastore.java"), *map(str, ports.values())]
+    command += [Path(__file__).with_name("Metastore.java"), keytab, *map(str, ports.values())]
     with server(tmp_path_factory.mktemp("metastore"), command, ports.values()):
-        yield {transport: f"thrift://127.0.0.1:{port}" for transport, port in ports.items()}
+        hosts = {it: "localhost" if it.startswith("auth") else "127.0.0.1" for it in ports}
+        yield {it: f"thrift://{hosts[it]}:{port}" for it, port in ports.items()}
 
 
 @pytest.fixture(scope="session")
@@ -126,8 +167,20 @@ class Shell:
         self.env = {"HOME": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
 
     def attach(self, properties):
-        # JSON is YAML.
-        (self.home / ".pyiceberg.yaml").write_text(json.dumps({"catalog": {"c": properties}}))
+        (self.home / ".pyiceberg.yaml").write_text(yaml.safe_dump({"catalog": {"c": properties}}))
+
+    def agrees_with_pyiceberg(self, name):
+        """Both read the table's old versions and its manifests, with the same configuration."""
+        command = [sys.executable, Path(__file__).with_name("read_with_pyiceberg.py"), name]
+        theirs = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
+        assert theirs.returncode == 0, theirs.stderr
+        assert self.story(name) == json.loads(theirs.stdout)
+
+    def story(self, name):
+        log = self.rows(f"SELECT properties FROM c.{name}.table_properties_log")
+        files = self.rows(f"SELECT file_path FROM c.{name}.files ORDER BY 1")
+        assert len(log) > 1 and files
+        return [[row[0] for row in rows] for rows in (log, files)]
 
     def run(self, *arguments):
         command = [self.binary, "-q", "--format", "nd-json", *arguments]

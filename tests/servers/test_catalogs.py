@@ -129,8 +129,8 @@ def test_hive_transports_and_failover(metastore, shell):
     for server, client, words in [
         ("buffered", "framed", "set hive.transport = buffered"),
         ("framed", "buffered", "set hive.transport = framed"),
-        ("sasl", "buffered", "needs Kerberos"),
-        ("sasl", "framed", "needs Kerberos"),
+        ("auth", "buffered", "needs Kerberos"),
+        ("auth", "framed", "needs Kerberos"),
     ]:
         shell.attach({"uri": metastore[server], "hive.transport": client})
         assert words in shell.error("SELECT * FROM c.wire.t.refs")
