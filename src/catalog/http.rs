@@ -168,8 +168,9 @@ impl Http {
                 .and_then(|value| parse_retry_after(value.as_bytes())),
         };
         let announced = response.content_length().unwrap_or(0);
+        let mut chunk = bytes::Bytes::new();
         loop {
-            let size = announced.max(reply.body.len() as u64);
+            let size = announced.max((reply.body.len() + chunk.len()) as u64);
             if size > MAX_REPLY_BYTES as u64 {
                 let limit = MAX_REPLY_BYTES >> 20;
                 return Err(Error::new(
@@ -180,13 +181,17 @@ impl Http {
                 ));
             }
             lease.map_or(Ok(()), |lease| lease.resize(size as usize))?;
-            reply.body.reserve(size as usize - reply.body.len());
+            // Left to double by itself, the buffer could reach twice the limit.
+            let doubled = (size as usize).next_power_of_two().min(MAX_REPLY_BYTES);
+            let capacity = if size == announced { size as usize } else { doubled };
+            reply.body.reserve_exact(capacity - reply.body.len());
+            reply.body.extend_from_slice(&chunk);
             match tokio::time::timeout(self.timeout, response.chunk())
                 .await
                 .map_err(silent)?
                 .map_err(failed)?
             {
-                Some(chunk) => reply.body.extend_from_slice(&chunk),
+                Some(next) => chunk = next,
                 None => return Ok(reply),
             }
         }
