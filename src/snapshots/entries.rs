@@ -15,6 +15,9 @@ use crate::runtime::{Lease, ReadAhead};
 
 /// What decoding any piece takes: mostly the buffer that a block is inflated into.
 const LEAST_PIECE_BYTES: usize = 64 << 10;
+/// The operators above a scan queue behind the pieces being decoded, and no more pieces start until
+/// they have run. With few pieces in the queue, that leaves cores idle an eighth of the time.
+const SPARE_PIECES: usize = 24;
 
 /// Row ids are inherited in order through a whole manifest, so each piece tells the next where it ended.
 #[derive(Clone)]
@@ -60,7 +63,7 @@ impl ManifestScan {
             most_at_once: if self.scan.request.wants_few_rows {
                 1
             } else {
-                2 * get_available_parallelism() + 2
+                2 * get_available_parallelism() + SPARE_PIECES
             },
         };
         let (scan, build): (_, Build<T>) = (Arc::clone(self), Arc::new(build));
