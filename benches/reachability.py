@@ -44,6 +44,8 @@ def of_many_commits(binaries: Path, workloads: Workloads, store: Store) -> None:
         check("commits", rows, java)
         shell.open(workloads.remote(file))
         store.stats()
+        shell.run("SELECT count(*) FROM t.snapshots")
+        of_metadata = store.stats()["get"]
         shell.run(DISTINCT)
         stats = store.stats()
         snapshot = json.loads(Path(file).read_text())["snapshots"][1234]["snapshot-id"]
@@ -51,9 +53,10 @@ def of_many_commits(binaries: Path, workloads: Workloads, store: Store) -> None:
             shell, f"SELECT * FROM t.file_changes WHERE snapshot_id = {snapshot}", 3
         )
         fetched = store.stats()["files"] - 1
-    again = stats["get"] - stats["files"]
+    avro_files = stats["files"] - 1
+    again = stats["get"] - of_metadata - avro_files
     target = verdict(java[0] >= 3 * seconds and again == 0, "3x Java, each once")
-    against = f"Java {slower(java[0], seconds)}; {stats['files']:,} files, {again} read twice"
+    against = f"Java {slower(java[0], seconds)}; {avro_files:,} files, {again} read twice"
     row("distinct data files and bytes of `commits`", ms(seconds), against, target)
     target = verdict(fetched == 2 and len(rows) == 10, "one list, one manifest")
     row("`file_changes` of one snapshot, remote", ms(changes), f"{fetched} files fetched", target)
