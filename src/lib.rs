@@ -38,7 +38,7 @@
 //! | `hive`, `rest`, `sql-catalog`, `glue` | that kind of catalog |
 //! | `kerberos` | Kerberos for a Hive Metastore |
 //! | `pyiceberg-config` | catalogs from `.pyiceberg.yaml` and `PYICEBERG_CATALOG__*` |
-//! | `shell` | the `iceberg-history` binary |
+//! | `shell` | the `iceberg-history` binary, and `run_shell` |
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -53,6 +53,8 @@ mod open;
 mod plan;
 mod runtime;
 mod session;
+#[cfg(feature = "shell")]
+mod shell;
 mod snapshots;
 mod storage;
 mod tables;
@@ -62,4 +64,6 @@ pub use catalog::{Catalog, ListedTable, TablePointer};
 pub use error::{Error, ErrorKind};
 pub use runtime::{Event, IcebergRuntime};
 pub use session::{IcebergHistory, IcebergHistoryBuilder, register};
+#[cfg(feature = "shell")]
+pub use shell::run_shell;
 pub use storage::{AccessPolicy, is_secret_key};

@@ -53,7 +53,8 @@ fn each_layer_uses_only_those_above_it() {
             .position(|layer| *layer == own)
             .unwrap_or_else(|| panic!("{own:?} is not in the table"));
         for used in names_after(code, "crate::") {
-            assert!(!layers[rank + 1..].contains(&used) || own == "bin", "{path:?} uses {used}");
+            let forbidden = if own == "shell" { &layers[..rank] } else { &layers[rank + 1..] };
+            assert!(!forbidden.contains(&used), "{path:?} uses {used}");
         }
     }
 }
@@ -63,7 +64,7 @@ fn no_files_of_a_folder_import_each_other_in_a_circle() {
     let files = files_in("src".as_ref());
     let mut imports = BTreeMap::<&Path, BTreeSet<&Path>>::new();
     for (path, code) in &files {
-        let is_root = path.ends_with("mod.rs") || path.ends_with("main.rs");
+        let is_root = path.ends_with("mod.rs");
         let folder = path.parent().unwrap();
         // The file that a name of a module stands for: a child, what it re-exports, or the module itself.
         let resolve = |module: &Path, name: &str| {
@@ -72,7 +73,7 @@ fn no_files_of_a_folder_import_each_other_in_a_circle() {
                     .iter()
                     .find_map(|file| files.get_key_value(&module.join(file)))
             };
-            let (root, declared) = child("mod").or(child("main"))?;
+            let (root, declared) = child("mod")?;
             let exports = declared
                 .split(';')
                 .filter(|item| item.contains("pub"))
@@ -89,13 +90,8 @@ fn no_files_of_a_folder_import_each_other_in_a_circle() {
         let parent = if is_root { folder.parent().unwrap() } else { folder };
         let mut used: Vec<_> =
             names_after(code, "super::").into_iter().map(|name| resolve(parent, name)).collect();
-        if path.starts_with("src/bin") {
-            used.extend(
-                names_after(code, "crate::")
-                    .into_iter()
-                    .map(|name| resolve("src/bin/iceberg-history".as_ref(), name)),
-            );
-        }
+        let of_shell = names_after(code, "crate::shell::").into_iter();
+        used.extend(of_shell.map(|name| resolve("src/shell".as_ref(), name)));
         if is_root {
             let own_code: String = code
                 .split(';')

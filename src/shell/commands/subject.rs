@@ -1,15 +1,15 @@
 //! The table that a command is about, and the points in its past that a person types.
 
+use crate::IcebergHistory;
 use datafusion::common::{TableReference, config_err};
 use datafusion::error::Result;
 use datafusion::prelude::DataFrame;
 use datafusion_cli::print_options::MaxRows;
-use datafusion_iceberg_history::IcebergHistory;
 
 use super::rows::{Row, rows_of};
 use super::time;
-use crate::args::TableArgs;
-use crate::session::{Session, derived};
+use crate::shell::args::TableArgs;
+use crate::shell::session::{Session, derived};
 
 pub struct Subject {
     /// As it was typed.

@@ -1,21 +1,20 @@
 //! `iceberg-history`: datafusion-cli's shell, with Iceberg's history tables.
 
-#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
-
 mod args;
 mod commands;
 mod complete;
 mod help;
+mod interpreter;
 mod notices;
 mod output;
 mod repl;
 mod script;
 mod secrets;
 mod session;
-mod shell;
 mod status;
 mod text;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -24,16 +23,22 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 
 use self::args::Args;
-use self::shell::{Flow, Shell};
+use self::interpreter::{Flow, Shell};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-#[tokio::main]
-async fn main() {
-    let args = Args::parse();
+/// Runs the `iceberg-history` command, and ends the process with its exit code. The first argument is
+/// the program's name.
+///
+/// This is for a program that ships the command, as the Python package does. It takes over the panic
+/// hook and Ctrl-C, and starts its own Tokio runtime.
+pub fn run_shell(arguments: impl IntoIterator<Item = OsString>) -> ! {
+    let args = Args::parse_from(arguments);
     status::start(args.fail_on_rows);
-    if let Err(error) = run(args).await {
+    let runtime = tokio::runtime::Runtime::new();
+    let outcome = match &runtime {
+        Ok(runtime) => runtime.block_on(run(args)),
+        Err(error) => Err(exec_datafusion_err!("cannot start its threads: {error}")),
+    };
+    if let Err(error) = outcome {
         notices::error(&error);
         status::failed();
     }
@@ -66,7 +71,7 @@ async fn run(args: Args) -> Result<()> {
         }
     }
     match &args.subcommand {
-        Some(command) => shell::without_panic(commands::run(&shell.session, command)).await,
+        Some(command) => interpreter::without_panic(commands::run(&shell.session, command)).await,
         None if !is_repl => Ok(()),
         None if std::io::stdin().is_terminal() => repl::on_terminal(&mut shell).await,
         None => repl::on_pipe(&mut shell).await,

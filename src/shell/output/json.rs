@@ -13,7 +13,7 @@ use datafusion::arrow::json::writer::{
 use datafusion::error::Result;
 
 use super::cells::with_text_keys;
-use crate::text::inert_json;
+use crate::shell::text::inert_json;
 
 /// JavaScript holds no larger integer exactly.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::{Event, IcebergHistory};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::DataFusionError;
-use datafusion_iceberg_history::{Event, IcebergHistory};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
-use crate::status;
-use crate::text::printable;
+use super::status;
+use super::text::printable;
 
 /// A statement that takes longer shows its progress.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -53,7 +53,7 @@ pub fn error(error: &DataFusionError) {
 }
 
 /// The library's own error, if that is the cause.
-pub fn ours(error: &DataFusionError) -> Option<&datafusion_iceberg_history::Error> {
+pub fn ours(error: &DataFusionError) -> Option<&crate::Error> {
     std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
         .find_map(|cause| cause.downcast_ref())
 }

@@ -16,9 +16,9 @@ mod time;
 use datafusion::error::{DataFusionError, Result};
 
 use self::subject::Subject;
-use crate::args::Subcommand;
-use crate::session::Session;
-use crate::{notices, output};
+use crate::shell::args::Subcommand;
+use crate::shell::session::Session;
+use crate::shell::{notices, output};
 
 pub async fn run(session: &Session, command: &Subcommand) -> Result<()> {
     let running = session.notices.running(true);

@@ -5,10 +5,10 @@ use rustyline::Editor;
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 
-use crate::complete::{Helper, Listings};
-use crate::script::{self, Splitter};
-use crate::shell::{Flow, Shell};
-use crate::{notices, secrets, status};
+use super::complete::{Helper, Listings};
+use super::interpreter::{Flow, Shell};
+use super::script::{self, Splitter};
+use super::{notices, secrets, status};
 
 const HISTORY_FILE: &str = ".iceberg_history";
 

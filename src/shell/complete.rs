@@ -15,8 +15,8 @@ use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 
-use crate::shell::Shell;
-use crate::{help, script, session};
+use super::interpreter::Shell;
+use super::{help, script, session};
 
 const KEYWORDS: &str = "ANALYZE AND AS BETWEEN BY CASE COPY CREATE DESC DESCRIBE DISTINCT DROP ELSE END EXCEPT EXPLAIN EXTERNAL \
                         FROM GROUP HAVING ICEBERG IN INTERVAL IS JOIN LEFT LIKE LIMIT LOCATION NOT NULL ON OR ORDER RESET SCHEMAS \

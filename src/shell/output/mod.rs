@@ -17,9 +17,9 @@ use datafusion_cli::print_options::MaxRows;
 use futures::TryStreamExt;
 
 use self::cells::{Style, guarded};
-use crate::notices::Notices;
-use crate::status;
-use crate::text::printable;
+use crate::shell::notices::Notices;
+use crate::shell::status;
+use crate::shell::text::printable;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -5,7 +5,7 @@ use datafusion::config::FormatOptions;
 use datafusion::error::Result;
 
 use super::cells::Style;
-use crate::text::printable;
+use crate::shell::text::printable;
 
 pub fn render(batch: &RecordBatch, with_header: bool, values: &FormatOptions) -> Result<String> {
     let batch = Style { values: values.try_into()?, nested_as_json: false, finish: &escape }

@@ -1,6 +1,6 @@
 //! The shell's own help. What it says of tables comes from the reference page, which is made from the code.
 
-const REFERENCE: &str = include_str!("../../../docs/tables.md");
+const REFERENCE: &str = include_str!("../../docs/tables.md");
 const WIDTH: usize = 100;
 
 pub const COMMANDS: &str = "\

@@ -8,8 +8,8 @@ use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
 use datafusion_cli::pool_type::PoolType;
 use datafusion_cli::print_options::MaxRows;
 
-use crate::help;
-use crate::output::Format;
+use super::help;
+use super::output::Format;
 
 /// Ask an Apache Iceberg table what changed, when, and by whom.
 #[derive(Debug, clap::Parser)]

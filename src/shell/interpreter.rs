@@ -20,11 +20,11 @@ use datafusion_cli::print_format::PrintFormat;
 use datafusion_cli::print_options::{MaxRows, PrintOptions};
 use futures::FutureExt;
 
-use crate::args::{Args, InShell};
-use crate::notices::{self, Notices};
-use crate::output::{self, Expanded, Format, Look, Printer};
-use crate::session::Session;
-use crate::{commands, help, script, secrets, session, status};
+use super::args::{Args, InShell};
+use super::notices::{self, Notices};
+use super::output::{self, Expanded, Format, Look, Printer};
+use super::session::Session;
+use super::{commands, help, script, secrets, session, status};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 

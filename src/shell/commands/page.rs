@@ -2,14 +2,14 @@
 
 use std::io::IsTerminal;
 
+use crate::ErrorKind;
 use chrono::DateTime;
 use console::{Alignment, measure_text_width, pad_str};
 use datafusion::error::{DataFusionError, Result};
-use datafusion_iceberg_history::ErrorKind;
 
 use super::rows::Row;
-use crate::notices;
-use crate::text::printable;
+use crate::shell::notices;
+use crate::shell::text::printable;
 
 pub const BOLD: &str = "1";
 pub const DIM: &str = "2";

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::log_commit::{Commit, Earlier, Layout};
 use super::rows::Row;
-use crate::text::inert_json;
+use crate::shell::text::inert_json;
 
 const TEXTS: [&str; 10] = [
     "kind",

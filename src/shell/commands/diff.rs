@@ -8,7 +8,7 @@ use super::page::{self, BOLD, paint, plain, section, time};
 use super::partitions;
 use super::rows::Row;
 use super::subject::{Point, Subject};
-use crate::status;
+use crate::shell::status;
 
 /// How far a version's time is taken to differ from that of the snapshot that it added.
 const HOUR_US: i64 = 3_600_000_000;

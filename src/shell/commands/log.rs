@@ -1,8 +1,8 @@
 //! `log`: a table's commits, newest first, each printed as soon as it is known.
 
+use crate::Event;
 use datafusion::common::config_err;
 use datafusion::error::Result;
-use datafusion_iceberg_history::Event;
 use futures::TryStreamExt;
 
 use super::log_commit::{Commit, Earlier, Layout};
@@ -11,10 +11,10 @@ use super::log_text::Text;
 use super::rows::{Row, rows_of};
 use super::subject::{Point, Subject, quoted};
 use super::time;
-use crate::args::{LogArgs, LogFormat};
-use crate::output::{self, Format};
-use crate::session::Session;
-use crate::status;
+use crate::shell::args::{LogArgs, LogFormat};
+use crate::shell::output::{self, Format};
+use crate::shell::session::Session;
+use crate::shell::status;
 
 pub async fn run(session: &Session, args: &LogArgs) -> Result<()> {
     let subject = Subject::open(session, &args.table).await?;

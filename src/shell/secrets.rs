@@ -3,8 +3,8 @@
 //! It goes by the text, since a mistyped statement holds a secret just as well. A statement that sets
 //! anything is shown only if each of its keys and values is known to be harmless.
 
+use crate::is_secret_key;
 use datafusion::config::ConfigOptions;
-use datafusion_iceberg_history::is_secret_key;
 
 /// A name with its dots and hyphens, or the content of a string.
 struct Piece {

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use crate::IcebergHistory;
 use datafusion::common::config_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
@@ -18,11 +19,10 @@ use datafusion_cli::functions::{
 use datafusion_cli::object_storage::StdinCarriesCommands;
 use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreRegistry;
 use datafusion_cli::pool_type::PoolType;
-use datafusion_iceberg_history::IcebergHistory;
 
-use crate::args::Args;
-use crate::notices::{self, Notices};
-use crate::output::Look;
+use super::args::Args;
+use super::notices::{self, Notices};
+use super::output::Look;
 
 /// What statements and commands run in, and how their results look.
 pub struct Session {
@@ -85,7 +85,7 @@ fn tracked(pool: impl MemoryPool + 'static, consumers: usize) -> Arc<dyn MemoryP
 }
 
 pub fn history(ctx: &SessionContext, args: &Args) -> Result<IcebergHistory> {
-    let history = datafusion_iceberg_history::register(ctx)?;
+    let history = crate::register(ctx)?;
     if let Err(error) = history.attach_pyiceberg_catalogs() {
         notices::warning(&format!("{}. Its catalogs are not attached", notices::describe(&error)));
     }
@@ -106,7 +106,7 @@ pub fn derived(ctx: &SessionContext) -> Result<(SessionContext, IcebergHistory)>
     let mut state = ctx.state();
     state.config_mut().options_mut().sql_parser = Default::default();
     let ctx = SessionContext::new_with_state(state);
-    let history = datafusion_iceberg_history::register(&ctx)?;
+    let history = crate::register(&ctx)?;
     Ok((ctx, history))
 }
 

@@ -10,7 +10,7 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
 
-use crate::text::inert_json;
+use crate::shell::text::inert_json;
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula.
 pub fn guarded(text: Cow<'_, str>) -> Cow<'_, str> {
