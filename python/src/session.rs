@@ -1,0 +1,90 @@
+//! A DataFusion session with the history tables.
+
+use std::collections::BTreeMap;
+
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion_iceberg_history::IcebergHistory;
+use pyo3::prelude::*;
+
+use crate::errors::raised;
+use crate::parameters::{self, Literals};
+use crate::query::Query;
+use crate::runtime::{self, ForkSafe};
+use crate::warnings::Warnings;
+
+type Properties = BTreeMap<String, String>;
+
+#[pyclass(frozen, module = "iceberg_history._native")]
+pub struct Session {
+    parts: ForkSafe<(SessionContext, IcebergHistory)>,
+    /// Those of planning and of `SET`. Each run of a query has its own.
+    warnings: Warnings,
+}
+
+impl Session {
+    fn open() -> Result<Self> {
+        runtime::refuse_if_orphaned()?;
+        let mut config = SessionConfig::from_env()?.with_information_schema(true);
+        // This optimisation fails on some valid queries that read a map through an outer join.
+        config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+        let ctx = SessionContext::new_with_config(config).enable_url_table();
+        let (history, warnings) =
+            (datafusion_iceberg_history::register(&ctx)?, Warnings::default());
+        warnings.listen_to(&history);
+        Ok(Self { parts: ForkSafe::new((ctx, history)), warnings })
+    }
+
+    pub fn state(&self) -> Result<SessionState> {
+        Ok(self.parts.get()?.0.state())
+    }
+
+    fn history(&self) -> PyResult<&IcebergHistory> {
+        Ok(&self.parts.get().map_err(raised)?.1)
+    }
+
+    fn parse(&self, sql: &str, literals: Option<&Literals>) -> PyResult<Statement> {
+        let state = self.state().map_err(raised)?;
+        parameters::parse(sql, literals, &state.config_options().sql_parser).map_err(raised)
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new() -> PyResult<Self> {
+        Self::open().map_err(raised)
+    }
+
+    fn attach_pyiceberg_catalogs(&self) -> PyResult<()> {
+        self.history()?.attach_pyiceberg_catalogs().map_err(raised)
+    }
+
+    fn attach_catalog(&self, py: Python<'_>, name: &str, properties: Properties) -> PyResult<()> {
+        self.history()?.attach_catalog(name, properties);
+        self.warnings.issue(py)
+    }
+
+    fn register_table(&self, name: &str, location: &str, properties: Properties) -> PyResult<()> {
+        let properties: Vec<_> = properties.iter().map(|(key, value)| (&**key, &**value)).collect();
+        self.history()?.register_table_with_properties(name, location, &properties).map_err(raised)
+    }
+
+    /// Runs a `SET`. That needs no thread, so the process can still fork afterwards.
+    fn set(&self, py: Python<'_>, sql: &str) -> PyResult<()> {
+        let done = self.history()?.execute(self.parse(sql, None)?);
+        futures::executor::block_on(done).map(drop).map_err(raised)?;
+        self.warnings.issue(py)
+    }
+
+    fn sql(&self, py: Python<'_>, sql: String, literals: Option<Literals>) -> PyResult<Query> {
+        let (history, statement) = (self.history()?.clone(), self.parse(&sql, literals.as_ref())?);
+        let query = runtime::run(py, async move {
+            let frame = history.execute(statement).await;
+            Query::of(frame.map_err(|error| parameters::unquoted(&sql, error))?).await
+        });
+        self.warnings.issue(py).and(query)
+    }
+}
