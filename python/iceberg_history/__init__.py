@@ -7,6 +7,7 @@ It only reads: it never writes to a table or a catalog.
 """
 
 from . import _native
+from ._datafusion import register
 from ._errors import (
     ConfigurationError,
     DeniedError,
@@ -46,4 +47,5 @@ __all__ = [
     "Session",
     "UnavailableError",
     "connect",
+    "register",
 ]

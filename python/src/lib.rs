@@ -5,6 +5,7 @@
 
 mod c_stream;
 mod errors;
+mod ffi;
 mod parameters;
 mod query;
 mod runtime;
@@ -21,6 +22,8 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::ffi::Extension;
     #[pymodule_export]
     use crate::query::{Query, Rows};
     #[pymodule_export]
