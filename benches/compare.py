@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import growth
+import in_python
 import limits
 import manifests
 import peers
@@ -174,20 +175,13 @@ class Benchmark:
     def limits(self) -> None:
         limits.measure(self.binaries, self.workloads)
 
+    def wheel(self) -> None:
+        in_python.measure(self.binaries, self.workloads, self.store)
+
 
 def main() -> None:
-    parts = [
-        "peers",
-        "scale",
-        "cache",
-        "deep",
-        "catalog",
-        "growth",
-        "scanner",
-        "manifests",
-        "reachability",
-        "limits",
-    ]
+    parts = "peers scale cache deep catalog growth scanner".split()
+    parts += "manifests reachability limits wheel".split()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path)
     parser.add_argument("workloads", type=Path)
