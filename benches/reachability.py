@@ -44,8 +44,6 @@ def of_many_commits(binaries: Path, workloads: Workloads, store: Store) -> None:
         check("commits", rows, java)
         shell.open(workloads.remote(file))
         store.stats()
-        shell.run("SELECT count(*) FROM t.snapshots")
-        of_metadata = store.stats()["get"]
         shell.run(DISTINCT)
         stats = store.stats()
         snapshot = json.loads(Path(file).read_text())["snapshots"][1234]["snapshot-id"]
@@ -53,8 +51,7 @@ def of_many_commits(binaries: Path, workloads: Workloads, store: Store) -> None:
             shell, f"SELECT * FROM t.file_changes WHERE snapshot_id = {snapshot}", 3
         )
         fetched = store.stats()["files"] - 1
-    avro_files = stats["files"] - 1
-    again = stats["get"] - of_metadata - avro_files
+    avro_files, again = stats["files"] - 1, stats["avro_again"]
     target = verdict(java[0] >= 3 * seconds and again == 0, "3x Java, each once")
     against = f"Java {slower(java[0], seconds)}; {avro_files:,} files, {again} read twice"
     row("distinct data files and bytes of `commits`", ms(seconds), against, target)
