@@ -16,6 +16,7 @@ pub(crate) mod google;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod ignored;
+mod listing;
 mod location;
 mod object;
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure", feature = "rest"))]
