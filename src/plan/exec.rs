@@ -28,6 +28,10 @@ use crate::runtime::{Metrics, Priority, ScanEnv};
 use crate::tables::Shape;
 use crate::versions::Request;
 
+/// While manifests are decoded on every core, the operator above gets a turn only between two pieces.
+/// If it could take just one batch a turn, the scan would wait for it with cores idle.
+const QUEUED_BATCHES: usize = 16;
+
 #[derive(Debug, Clone)]
 pub(super) struct HistoryExec {
     pub(super) plan: Arc<ScanPlan>,
@@ -161,10 +165,14 @@ impl ExecutionPlan for HistoryExec {
             batch_size: context.session_config().batch_size(),
         });
         let (schema, this) = (self.schema(), self.clone());
+        let keeps_cores_busy = plan.relation.table.shape == Shape::Manifests
+            && matches!(plan.relation.subject, Subject::Table(_))
+            && !plan.request.wants_few_rows;
+        let places = if keeps_cores_busy { QUEUED_BATCHES } else { 1 };
         // The task starts at the first poll, and ends when the stream is dropped.
         let start = async move {
             let mut builder =
-                RecordBatchReceiverStreamBuilder::new(Arc::clone(&this.plan.unfiltered), 1);
+                RecordBatchReceiverStreamBuilder::new(Arc::clone(&this.plan.unfiltered), places);
             let output = builder.tx();
             builder.spawn(async move { Ok(this.produce(partition, output).await?) });
             builder.build()

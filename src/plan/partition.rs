@@ -16,6 +16,9 @@ use crate::versions::{Request, Scan};
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 pub(super) type Output = Sender<datafusion::error::Result<RecordBatch>>;
 
+/// A batch waits until its output has a free place for each such part of it. So only small ones queue.
+const BYTES_A_PLACE: usize = 64 << 10;
+
 pub(super) struct Partition {
     pub(super) plan: Arc<ScanPlan>,
     pub(super) index: usize,
@@ -66,9 +69,10 @@ impl Partition {
 /// Ends early, and without an error, if the consumer has gone.
 pub(super) async fn send_all(mut batches: Batches, output: &Output) -> Result<()> {
     while let Some(batch) = batches.try_next().await? {
-        if output.send(Ok(batch)).await.is_err() {
-            break;
-        }
+        let places = batch.get_array_memory_size() / BYTES_A_PLACE;
+        let free = output.reserve_many(places.clamp(1, output.max_capacity())).await;
+        let Some(place) = free.ok().and_then(|mut free| free.next()) else { break };
+        place.send(Ok(batch));
     }
     Ok(())
 }

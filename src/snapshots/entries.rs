@@ -15,9 +15,8 @@ use crate::runtime::{Lease, ReadAhead};
 
 /// What decoding any piece takes: mostly the buffer that a block is inflated into.
 const LEAST_PIECE_BYTES: usize = 64 << 10;
-/// The operators above a scan queue behind the pieces being decoded, and no more pieces start until
-/// they have run. With few pieces in the queue, that leaves cores idle an eighth of the time.
-const SPARE_PIECES: usize = 24;
+/// Enough to keep every core busy while finished pieces wait for the one before them.
+const SPARE_PIECES: usize = 12;
 
 /// Row ids are inherited in order through a whole manifest, so each piece tells the next where it ended.
 #[derive(Clone)]
