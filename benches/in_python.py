@@ -25,7 +25,7 @@ def fetched(session: Any, sql: str) -> Any:
 def measure(binaries: Path, workloads: Workloads, store: Store) -> None:
     [wheel] = binaries.glob("iceberg_history-*.whl")
     size, shell_size = wheel.stat().st_size, (binaries / "iceberg-history").stat().st_size
-    heading("", "wheel", "shell", "ratio", "target")
+    heading("measure", "wheel", "shell", "ratio", "target")
     row(
         "size",
         f"{size / 1e6:.0f} MB",
