@@ -87,6 +87,7 @@ impl Http {
     }
 
     /// Sends a request that only reads, and so may be repeated.
+    #[cfg(feature = "rest")]
     pub(super) async fn send(&self, request: reqwest::Result<Request>) -> Result<Reply> {
         self.send_counted(request, None).await
     }

@@ -153,6 +153,7 @@ impl Account {
 }
 
 /// Adds a SigV4 signature, for any service but S3.
+#[cfg_attr(not(any(feature = "rest", feature = "glue")), allow(dead_code))]
 pub(crate) fn sign_request(
     request: &mut reqwest::Request,
     credentials: &Credentials,

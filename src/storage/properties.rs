@@ -53,6 +53,7 @@ impl Properties {
     }
 
     /// Whether the key is set to one of Python's spellings of true.
+    #[allow(dead_code, reason = "only stores and catalogs behind features have such keys")]
     pub(crate) fn is_on(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| {
             ["true", "t", "yes", "y", "on", "1"].contains(&&*value.to_ascii_lowercase())

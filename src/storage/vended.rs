@@ -17,6 +17,7 @@ const LEAST_AGE: Duration = Duration::from_secs(1);
 
 /// A request's address and headers, before or after signing.
 #[derive(serde::Deserialize)]
+#[cfg_attr(not(any(feature = "s3", feature = "rest")), expect(dead_code))]
 pub(crate) struct ToSign {
     pub(crate) uri: String,
     pub(crate) headers: BTreeMap<String, Vec<String>>,
