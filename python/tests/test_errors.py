@@ -45,6 +45,39 @@ def test_the_class_tells_the_kind(session, sql, kind, text):
     assert type(pickle.loads(pickle.dumps(caught.value))) is kind
 
 
+def chain(link, term, length):
+    return link.join(term.format(n) for n in range(length))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT * FROM trades.refs WHERE " + chain(" OR ", "name LIKE '%{}'", 20000),
+        "SELECT * FROM trades.refs WHERE (" + chain(" AND ", "(name IN ('a', '{}'))", 20000),
+        "SELECT " + chain(" + ", "{}", 20000),
+        chain(" UNION ALL ", "SELECT 1, {}", 20000),
+        "SELECT " + "(" * 20 + "1" + ("+ 1" * 1000 + ")") * 20,
+        "SELECT " + chain(" + ", "CASE WHEN a = {} THEN 1 ELSE 0 END", 20000),
+        "SELECT " + chain(" OR ", "a = [0, {}]", 20000),
+        "SELECT " + chain(" OR ", "a = {{b: 0, c: {}}}", 20000),
+        "SELECT " + chain(" OR ", "t.case = {}", 20000),
+        "SELECT " + chain(" OR ", "t.end = {}", 20000),
+    ],
+    ids="or unclosed sum union nested cases lists structs named_case named_end".split(),
+)
+def test_a_chain_that_would_overflow_the_stack_is_an_error(session, sql):
+    with pytest.raises(ih.QueryError, match="more than 2000 operators"):
+        session.sql(sql)
+
+
+def test_long_statements_without_a_chain_run(session):
+    values = chain(", ", "(-{})", 2500)
+    assert session.sql(f"SELECT count(*) FROM (VALUES {values})").fetchall() == [(2500,)]
+    assert session.sql(f"SELECT -2499 IN ({values})").fetchall() == [(True,)]
+    cases = chain(" ", "WHEN -{0} THEN {0}", 2500)
+    assert session.sql(f"SELECT CASE -2499 {cases} END").fetchall() == [(2499,)]
+
+
 def test_damage_and_limits(home, trades):
     (home / "v1.metadata.json").write_text('{"format-version": 2, ')
     with pytest.raises(ih.InvalidError, match=r"v1\.metadata\.json"):
