@@ -4,13 +4,12 @@ import os
 import resource
 import shutil
 import subprocess
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import AbstractContextManager, suppress
+from io import BufferedIOBase
 from pathlib import Path
 
+from mock_server import serving
 from report import heading, ms, row, verdict
 from workloads import Workloads
 
@@ -68,30 +67,23 @@ def measure(binaries: Path, workloads: Workloads) -> None:
             row(label, ms(seconds), f"{peak:.0f} MB", target)
 
 
-@contextmanager
-def rest_catalog(huge: Path) -> Iterator[str]:
+def rest_catalog(huge: Path) -> AbstractContextManager[str]:
     """A mock with two tables: `huge`, and `endless`, whose reply runs to 4 GiB."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            self.send_response_only(200)
-            self.end_headers()
-            if "/huge" in self.path:
-                self.wfile.write(b'{"metadata-location":"/v1.metadata.json","metadata":')
-                with huge.open("rb") as file:
-                    shutil.copyfileobj(file, self.wfile)
-                self.wfile.write(b"}")
-            elif "/endless" in self.path:
-                with suppress(ConnectionError):
-                    for _ in range(4096):
-                        self.wfile.write(b" " * 2**20)
-            else:
-                self.wfile.write(b"{}")
+    def write_reply(path: str, reply: BufferedIOBase) -> None:
+        if "/huge" in path:
+            reply.write(b'{"metadata-location":"/v1.metadata.json","metadata":')
+            with huge.open("rb") as file:
+                shutil.copyfileobj(file, reply)
+            reply.write(b"}")
+        elif "/endless" in path:
+            with suppress(ConnectionError):
+                for _ in range(4096):
+                    reply.write(b" " * 2**20)
+        else:
+            reply.write(b"{}")
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    return serving(write_reply)
 
 
 def capped(command: list[str]) -> tuple[float, float, int, str]:
