@@ -12,6 +12,7 @@ from pathlib import Path
 
 import growth
 import in_python
+import joins
 import limits
 import manifests
 import peers
@@ -158,6 +159,9 @@ class Benchmark:
             f"{larger:.2f}x ({verdict(larger <= 1.5, '1.5x')})",
         )
 
+    def joins(self) -> None:
+        joins.measure(self.binaries, self.workloads, self.store)
+
     def scanner(self) -> None:
         heading("skipping one `streaming` file", "speed")
         file = self.workloads.local(self.workloads.table("streaming"))
@@ -180,7 +184,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = "peers scale cache deep catalog growth scanner".split()
+    parts = "peers scale cache deep catalog joins growth scanner".split()
     parts += "manifests reachability limits wheel".split()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path)
