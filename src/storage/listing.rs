@@ -32,8 +32,7 @@ impl Object {
         });
         let found = match list.await {
             Err(error) if error.kind() == ErrorKind::FileNotFound => return Ok(Listing::default()),
-            found => found
-                .map_err(|error| error.context(format_args!("cannot list {}", self.location)))?,
+            found => found.map_err(|error| self.cannot_list(error))?,
         };
         let name = |path: &Path| path.filename().map(str::to_owned);
         Ok(Listing {
@@ -72,8 +71,7 @@ impl Object {
             }
             Ok((names, false))
         });
-        list.await
-            .map_err(|error: Error| error.context(format_args!("cannot list {}", self.location)))
+        list.await.map_err(|error| self.cannot_list(error))
     }
 
     /// Shows `visit` every file below this folder, at any depth, until it returns false. Returns
@@ -82,8 +80,7 @@ impl Object {
         &self,
         mut visit: impl FnMut(&ObjectMeta) -> Result<bool>,
     ) -> Result<bool> {
-        let cannot_list =
-            |error: Error| error.context(format_args!("cannot list {}", self.location));
+        let cannot_list = |error| self.cannot_list(error);
         let _request = self.access.requests.permit_for(&self.location).await;
         // Only the cloud stores have credentials that are renewed, and they list in order.
         let (mut last, mut may_retry) = (None, true);
@@ -110,5 +107,9 @@ impl Object {
             }
             return Ok(true);
         }
+    }
+
+    fn cannot_list(&self, error: Error) -> Error {
+        error.context(format_args!("cannot list {}", self.location))
     }
 }
