@@ -10,6 +10,14 @@ use crate::support::http::closed_port;
 use crate::support::table::Table;
 
 pub const TRADES: &str = "trades=examples/warehouse/analytics/trades";
+pub const CATALOGS: [&str; 6] = [
+    "--catalog",
+    "lake=examples/warehouse",
+    "--catalog",
+    "spark=sql-tests/tables/spark",
+    "--catalog",
+    "java=sql-tests/tables/java",
+];
 
 /// With none of the user's own configuration.
 pub fn shell() -> Command {
@@ -45,6 +53,11 @@ pub fn succeed(command: &mut Command) -> String {
     let (code, stdout, stderr) = run(command, "");
     assert_eq!(code, 0, "{stderr}");
     stdout
+}
+
+/// Runs a script quietly, with `CATALOGS` attached.
+pub fn sql(flags: &[&str], script: &str) -> (i32, String, String) {
+    run(shell().arg("-q").args(CATALOGS).args(flags).args(["-c", script]), "")
 }
 
 #[test]
@@ -306,4 +319,41 @@ fn the_tables_over_manifests_print_in_every_format_and_read_through_outer_joins(
                   FROM t.data_files a FULL JOIN t.delete_files b ON a.file_path = b.referenced_data_file \
                   WHERE a.partition['region'] IS NOT DISTINCT FROM b.partition['region'] ORDER BY 1";
     assert_eq!(ask("csv", joined), "region\neu\nus\n");
+}
+
+#[test]
+fn help_knows_every_table_and_function() {
+    let flags = succeed(shell().arg("--help"));
+    let (commands, functions) = (sql(&[], "help;").1, sql(&["--format", "csv"], "\\h").1);
+    assert!(
+        flags.contains("Examples:")
+            && commands == sql(&["--format", "csv"], "\\?").1
+            && !commands.contains("datafusion-cli")
+    );
+    for table in crate::support::tables() {
+        assert!(
+            flags.split_whitespace().any(|word| word == table)
+                && functions.contains(&format!("iceberg_{table} ")),
+            "{table}"
+        );
+    }
+    assert_has(
+        &sql(&[], "\\h iceberg_file_diff\n\\h refs\n\\h select").1,
+        &["from [, to]", "max_reference_age_in_ms", "SELECT"],
+    );
+}
+
+/// DataFusion 55 overflows here, in a build with overflow checks. If a later one does not, find another panic.
+#[cfg(debug_assertions)]
+#[test]
+fn a_panic_fails_only_its_statement() {
+    let script = "SELECT array_position([1], 1, -9223372036854775808);\nSELECT 'still here' AS a;";
+    let (code, stdout, stderr) = run(&mut shell(), script);
+    assert!(
+        code == 1
+            && stdout.contains("still here")
+            && stderr.contains("ran into a bug")
+            && !stderr.contains("panicked"),
+        "{stderr}"
+    );
 }
