@@ -26,7 +26,7 @@ fn below(rng: &mut TestRng, bound: usize) -> usize {
 impl Kind {
     fn random(rng: &mut TestRng, depth: usize, may_be_union: bool) -> Self {
         let primitives = ["boolean", "int", "long", "float", "double", "bytes", "string"];
-        match below(rng, if depth > 3 { 7 } else { 15 }) {
+        match below(rng, if depth > 3 { 7 } else { 17 }) {
             at @ 0..7 => Self::Primitive(primitives[at]),
             7..10 if may_be_union => Self::Nullable {
                 null_is_first: below(rng, 2) == 0,
@@ -37,6 +37,11 @@ impl Kind {
             13 => Self::Record(
                 (0..1 + below(rng, 3)).map(|_| Self::random(rng, depth + 1, true)).collect(),
             ),
+            // As a file's counts and bounds are, which are skipped in ways of their own.
+            at @ (14 | 15) => {
+                let pair = ["int", if at == 14 { "long" } else { "bytes" }].map(Self::Primitive);
+                Self::Array(Self::Record(pair.into()).into())
+            }
             _ => Self::Fixed(1 + below(rng, 17)),
         }
     }
@@ -65,9 +70,11 @@ impl Kind {
     }
 
     fn value(&self, rng: &mut TestRng) -> Value {
-        let number = rng.next_u64() as i64 >> below(rng, 64);
-        let most = [4, 12, 200][below(rng, 3)];
-        let length = if let Self::Fixed(size) = self { *size } else { below(rng, most) };
+        // Half are small, as field ids are, and many lengths repeat, as those of bounds do.
+        let shift = [below(rng, 64), 56 + below(rng, 8)][below(rng, 2)];
+        let number = rng.next_u64() as i64 >> shift;
+        let length = [below(rng, 4), below(rng, 12), below(rng, 200), 8, 8][below(rng, 5)];
+        let length = if let Self::Fixed(size) = self { *size } else { length };
         let mut bytes = || (0..length).map(|_| rng.next_u32() as u8).collect::<Vec<u8>>();
         match self {
             Self::Primitive("boolean") => Value::Boolean(number & 1 == 0),

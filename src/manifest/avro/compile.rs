@@ -2,6 +2,7 @@
 
 use super::fault::Fault;
 use super::schema::{Field, Type};
+use super::skip::Skipped;
 use super::steps::Step;
 
 #[derive(Debug, Clone)]
@@ -142,35 +143,11 @@ fn keep_fields(written: &[Field], wanted: &[Wanted], steps: &mut Vec<Step>) -> R
         }
     }
     for (written, field) in written.iter().zip(chosen) {
-        match field {
-            Some(field) => keep(&written.kind, &field.shape, field, steps)?,
-            None => skip(&written.kind, steps),
+        match (field, steps.last_mut()) {
+            (Some(field), _) => keep(&written.kind, &field.shape, field, steps)?,
+            (None, Some(Step::Skip(before))) => before.push(&written.kind),
+            (None, _) => steps.push(Step::Skip(Skipped::of(&[&written.kind]))),
         }
     }
     Ok(())
-}
-
-/// Adds the steps that skip a value of `kind`. A value that takes no bytes takes no step.
-fn skip(kind: &Type, steps: &mut Vec<Step>) {
-    let after = |mut steps: Vec<Step>, kind: &Type| {
-        skip(kind, &mut steps);
-        steps
-    };
-    let step = match (kind, steps.last_mut()) {
-        (Type::Null | Type::Fixed(0), _) => return,
-        (Type::Int | Type::Long, Some(Step::SkipVarints(count))) => return *count += 1,
-        (Type::Record(fields), _) => {
-            return fields.iter().for_each(|field| skip(&field.kind, steps));
-        }
-        (Type::Int | Type::Long, _) => Step::SkipVarints(1),
-        (Type::Boolean, _) => Step::SkipFixed(1),
-        (Type::Fixed(size), _) => Step::SkipFixed(*size),
-        (Type::Bytes, _) => Step::SkipBytes,
-        (Type::Array(item), _) => Step::SkipItems(after(Vec::new(), item)),
-        (Type::Map(value), _) => Step::SkipItems(after(vec![Step::SkipBytes], value)),
-        (Type::Union(branches), _) => {
-            Step::Union(branches.iter().map(|branch| after(Vec::new(), branch)).collect())
-        }
-    };
-    steps.push(step);
 }

@@ -54,25 +54,4 @@ impl<'a> Cursor<'a> {
         }
         count.unsigned_abs().try_into().ok()
     }
-
-    /// Most of a manifest is statistics, so this counts the ends of varints eight bytes at a time.
-    #[inline]
-    pub(super) fn skip_varints(&mut self, mut count: usize) -> Option<()> {
-        const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-        while count > 0
-            && let Some((word, rest)) = self.0.split_first_chunk::<8>()
-        {
-            let ends = (!u64::from_le_bytes(*word) >> 7) & EACH_BYTE;
-            // Each byte of the product counts the ends up to and with that byte.
-            let running_totals = ends.wrapping_mul(EACH_BYTE);
-            let total = (running_totals >> 56) as usize;
-            if total >= count {
-                let reached =
-                    (running_totals + (0x80 - count as u64) * EACH_BYTE) & (EACH_BYTE << 7);
-                return self.take(reached.trailing_zeros() as usize / 8 + 1).map(drop);
-            }
-            (self.0, count) = (rest, count - total);
-        }
-        (0..count).try_for_each(|_| self.varint().map(drop))
-    }
 }

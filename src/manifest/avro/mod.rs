@@ -11,6 +11,7 @@ mod decoder;
 mod fault;
 mod inflate;
 mod schema;
+mod skip;
 mod steps;
 
 pub(crate) use column::Column;

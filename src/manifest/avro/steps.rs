@@ -2,17 +2,16 @@
 
 use super::column::Column;
 use super::cursor::Cursor;
+use super::skip::Skipped;
 
 /// The most items of one list that is kept, such as a file's bounds.
 pub(super) const MAX_LIST_ITEMS: usize = 1_000_000;
 
 #[derive(Debug)]
+// A plain tag is quicker to match than one that is packed into a `Vec`.
+#[repr(u8)]
 pub(super) enum Step {
-    SkipVarints(usize),
-    SkipFixed(usize),
-    SkipBytes,
-    /// An array or a map, and the steps that skip one item.
-    SkipItems(Vec<Step>),
+    Skip(Skipped),
     Union(Vec<Vec<Step>>),
     Number(usize),
     Boolean(usize),
@@ -48,10 +47,7 @@ pub(super) fn run(steps: &[Step], cursor: &mut Cursor, columns: &mut [Column]) -
             }
         }
         match step {
-            Step::SkipVarints(count) => cursor.skip_varints(*count)?,
-            Step::SkipFixed(size) => _ = cursor.take(*size)?,
-            Step::SkipBytes => _ = cursor.bytes()?,
-            Step::SkipItems(item) => skip_items(item, cursor)?,
+            Step::Skip(values) => cursor.0 = values.after(cursor.0)?,
             Step::Union(_) => run(std::slice::from_ref(step), cursor, columns)?,
             Step::Number(column) => columns[*column].numbers.push(cursor.long()?),
             Step::Boolean(column) => columns[*column].numbers.push(cursor.take(1)?[0].into()),
@@ -75,39 +71,6 @@ pub(super) fn run(steps: &[Step], cursor: &mut Cursor, columns: &mut [Column]) -
             Step::Fail => return None,
         }
     }
-    Some(())
-}
-
-/// An item that is skipped by any step takes at least a byte, so no count can make this spin.
-fn skip_items(item: &[Step], outer: &mut Cursor) -> Option<()> {
-    // A copy can stay in registers.
-    let mut cursor = Cursor(outer.0);
-    while let count @ 1.. = cursor.item_count()? {
-        match item {
-            [] => {}
-            [Step::SkipVarints(each)] => cursor.skip_varints(count.checked_mul(*each)?)?,
-            [Step::SkipVarints(1), Step::SkipBytes] => {
-                for _ in 0..count {
-                    match cursor.0 {
-                        // Most bounds are numbers. The processor can guess these two arms, and so need
-                        // not wait for one length before it reads the next.
-                        [0..0x80, 16, _, _, _, _, _, _, _, _, rest @ ..] => cursor.0 = rest,
-                        [0..0x80, 8, _, _, _, _, rest @ ..] => cursor.0 = rest,
-                        [0..0x80, length, rest @ ..] if length & 0x81 == 0 => {
-                            cursor.0 = rest.get(usize::from(length >> 1)..)?
-                        }
-                        _ => _ = (cursor.long()?, cursor.bytes()?),
-                    }
-                }
-            }
-            _ => {
-                outer.0 = cursor.0;
-                (0..count).try_for_each(|_| run(item, outer, &mut []))?;
-                cursor.0 = outer.0;
-            }
-        }
-    }
-    outer.0 = cursor.0;
     Some(())
 }
 
