@@ -236,6 +236,43 @@ fn decodes_what_apache_avro_wrote_and_survives_any_damage() {
     }
 }
 
+/// The most memory that decoding holds, for a file whose blocks each repeat a value.
+fn peak_memory(codec: Codec, blocks: &[(usize, Vec<u8>)]) -> usize {
+    let kind = Kind::Record(vec![Kind::Primitive("bytes")]);
+    let schema = Schema::parse(kind.json(&mut 0, true)).unwrap();
+    let mut writer = Writer::with_codec(&schema, Vec::new(), codec).unwrap();
+    for (count, value) in blocks {
+        let record = Value::Record(vec![("f0".into(), Value::Bytes(value.clone()))]);
+        (0..*count).for_each(|_| _ = writer.append_value_ref(&record).unwrap());
+        writer.flush().unwrap();
+    }
+    let file = writer.into_inner().unwrap();
+    let (header, mut peak) = (Header::parse(&file).unwrap(), 0);
+    let wanted = vec![Wanted::new(0, &["f0"], Presence::Required, Shape::Bytes(0))];
+    let admit = &mut |size| {
+        peak = peak.max(size);
+        true
+    };
+    let decoder = Decoder::new(&header.schema, wanted).unwrap();
+    decoder.decode(&header, &file[header.length..], admit).unwrap();
+    peak
+}
+
+#[test]
+fn columns_get_room_by_the_first_blocks_unless_those_promise_too_much() {
+    // Doubling would take 1.9 times as much, since this is just past a power of two.
+    let needed = 34 * 64 * (128 + 4);
+    let peak = peak_memory(Codec::Null, &vec![(64, vec![1; 128]); 34]);
+    assert!(needed <= peak && peak < needed * 5 / 4, "{peak}");
+
+    // The zeros are a tenth of the file and nearly all of its values.
+    let mut rng = TestRng::deterministic_rng(Default::default());
+    let noise = (0..80_000).map(|_| rng.next_u32() as u8).collect();
+    let blocks = [(1, vec![0; 8_000_000]), (1, noise)];
+    let peak = peak_memory(Codec::Deflate(Default::default()), &blocks);
+    assert!(8_000_000 < peak && peak < 32_000_000, "{peak}");
+}
+
 /// The expected texts follow Java's `BigDecimal`, `LocalTime` and `DateTimeFormatter`.
 #[test]
 fn values_that_spark_cannot_partition_by_have_javas_text() {

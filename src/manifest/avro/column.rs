@@ -27,6 +27,14 @@ impl Column {
         size_of::<Self>() + numbers + offsets + self.bytes.capacity() + self.present.capacity()
     }
 
+    /// Makes room for `times` as many more values as it has.
+    pub(super) fn reserve(&mut self, times: f64) {
+        let more = |count: usize| (count as f64 * times) as usize;
+        self.numbers.reserve_exact(more(self.numbers.len()));
+        self.offsets.reserve_exact(more(self.offsets.len() - 1));
+        self.bytes.reserve_exact(more(self.bytes.len()));
+    }
+
     #[inline]
     pub(super) fn push_bytes(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);

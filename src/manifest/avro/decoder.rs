@@ -14,6 +14,10 @@ const MAX_DECODED_BYTES: usize = 256 << 20;
 /// The columns are measured after this many records, and after any record of this many bytes.
 const RECORDS_PER_CHECK: usize = 256;
 const LARGE_RECORD_BYTES: usize = 4096;
+/// Once a call has decoded one in this many of its bytes, the columns get room for the rest.
+const SAMPLE_ONE_IN: usize = 16;
+/// The sample may mislead, so it claims no more than this.
+const MAX_RESERVED_BYTES: usize = 32 << 20;
 
 /// Is told the memory that decoding holds, as that grows, and says whether to go on.
 pub(crate) type Admit<'a> = &'a mut dyn FnMut(usize) -> bool;
@@ -34,6 +38,15 @@ pub(crate) struct Decoded {
 impl Decoded {
     pub(crate) fn size_in_memory(&self) -> usize {
         self.columns.iter().map(Column::size_in_memory).sum()
+    }
+
+    /// Columns that grow by doubling would copy all their values about once more.
+    fn reserve_for_the_rest(&mut self, bytes_read: usize, bytes_left: usize) {
+        // A little to spare, for later blocks that are more compressed.
+        let times = 1.1 * bytes_left as f64 / bytes_read as f64;
+        if self.size_in_memory() as f64 * times <= MAX_RESERVED_BYTES as f64 {
+            self.columns.iter_mut().for_each(|column| column.reserve(times));
+        }
     }
 
     fn check_size(&self, buffer: usize, admit: Admit) -> Result<(), Fault> {
@@ -61,6 +74,7 @@ impl Decoder {
     ) -> Result<Decoded, Fault> {
         let mut decoded = Decoded { records: 0, columns: vec![Column::default(); self.columns] };
         let (mut inflater, mut buffer, mut inflated) = (Inflater::default(), 0, 0);
+        let (all_bytes, mut has_reserved) = (blocks.len(), false);
         while !blocks.is_empty() {
             let block = header.next_block(&mut blocks)?.ok_or(Fault::Truncated)?;
             let mut cursor = Cursor(inflater.inflate(header.codec, block.compressed, |size| {
@@ -90,6 +104,12 @@ impl Decoder {
             }
             if !cursor.0.is_empty() {
                 return Err(mismatch());
+            }
+            let bytes_read = all_bytes - blocks.len();
+            if !has_reserved && bytes_read >= all_bytes / SAMPLE_ONE_IN {
+                decoded.reserve_for_the_rest(bytes_read, blocks.len());
+                decoded.check_size(buffer, admit)?;
+                has_reserved = true;
             }
         }
         decoded.check_size(0, admit).map(|()| decoded)
